@@ -1,0 +1,1 @@
+//! Holdfast's own certificates, kept in a Secret and rotated.

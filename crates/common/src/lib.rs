@@ -1,0 +1,1 @@
+//! Holdfast's vocabulary: snapshots, the routing model and checked values.

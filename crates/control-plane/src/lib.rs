@@ -1,0 +1,1 @@
+//! Watches Kubernetes objects and translates them into Holdfast's routing model.

@@ -1,0 +1,1 @@
+//! Runs one long-lived HAProxy and keeps it equal to the newest snapshot.

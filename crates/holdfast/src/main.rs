@@ -1,0 +1,2 @@
+//! A Kubernetes ingress controller with HAProxy inside.
+fn main() {}

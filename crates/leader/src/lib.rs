@@ -1,0 +1,1 @@
+//! The Lease election and the link that carries snapshots to every replica.

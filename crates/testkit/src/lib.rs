@@ -1,0 +1,1 @@
+//! Real servers, clients and load for Holdfast's tests.

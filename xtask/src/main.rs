@@ -1,0 +1,2 @@
+//! Holdfast's development commands.
+fn main() {}
