@@ -1,1 +1,19 @@
 //! Holdfast's vocabulary: snapshots, the routing model and checked values.
+//!
+//! The control plane fills a [`Config`] with the entries of [`model`], the link carries it as a
+//! [`Snapshot`] and its [`Delta`]s, and the supervisor reads the entries back. Nothing here knows
+//! Kubernetes, HAProxy or a socket.
+
+mod config;
+mod delta;
+mod digest;
+pub mod model;
+mod report;
+mod snapshot;
+pub mod value;
+
+pub use config::{Change, Config, Encoded, Entry, EntryError};
+pub use delta::{Delta, DeltaError, FORMAT_VERSION};
+pub use digest::{Digest, content_id};
+pub use report::{Rejection, Report};
+pub use snapshot::{Snapshot, Version};

@@ -1,0 +1,210 @@
+//! Sites, their routes, and the rules that a route tries.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, is_default};
+use crate::{
+    Entry,
+    value::{HeaderName, HeaderValue, HostMatch, Name, Pattern, UrlPath},
+};
+
+/// Names a site: a host within a table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteId {
+    /// The table, which keeps the hosts of different listeners apart.
+    pub table: Name,
+    /// The hosts that it takes.
+    pub host: HostMatch,
+}
+
+/// A host that has routes. A request never falls through from one site to a less specific one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// Which host.
+    pub id: SiteId,
+    /// Whether the host has TLS, so that plain requests are redirected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tls: bool,
+}
+
+/// The rules for one path of one site.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    /// The site that it belongs to.
+    pub site: SiteId,
+    /// The paths that it takes.
+    pub path: PathMatch,
+    /// Tried in order. If none matches, the next best route is tried.
+    pub rules: Vec<Rule>,
+}
+
+/// The paths that a route takes. An exact match wins, then the longest text, and among texts of
+/// one length the variant that is declared first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PathMatch {
+    /// This path alone.
+    Exact(UrlPath),
+    /// This path and all below it, by whole segments. It has no final slash, unless it is `/`.
+    Prefix(UrlPath),
+    /// Every path that starts with this text.
+    StartsWith(UrlPath),
+    /// Every path whose start matches, without regard to case.
+    Regex(Pattern),
+    /// Whatever no other route of the site takes.
+    Fallback,
+}
+
+/// What happens to a request that meets some conditions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    /// The object that asked for it.
+    pub source: Source,
+    /// All must hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// When a plain request is sent to HTTPS, which happens before any filter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub https_redirect: HttpsRedirect,
+    /// Run in order. One may answer the request itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filters: Vec<Filter>,
+    /// One is picked by weight. With none the answer is 503.
+    pub targets: Vec<Target>,
+}
+
+/// An object in the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Source {
+    /// Its kind, such as `Ingress`.
+    pub kind: Name,
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its name.
+    pub name: Name,
+}
+
+/// Something that a request must have, beside its host and path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    /// This method.
+    Method(Name),
+    /// A header whose value matches.
+    Header(HeaderName, TextMatch),
+    /// A query parameter whose first value matches.
+    Query(HeaderValue, TextMatch),
+    /// A cookie whose value matches.
+    Cookie(HeaderValue, TextMatch),
+}
+
+/// A test of some text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TextMatch {
+    /// The whole text.
+    Equals(HeaderValue),
+    /// A match anywhere in the text.
+    Regex(Pattern),
+}
+
+/// When plain HTTP is answered with 308 to HTTPS. ACME challenges never are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HttpsRedirect {
+    /// If the site has TLS.
+    #[default]
+    WithTls,
+    /// Always, for TLS that ends in front of Holdfast.
+    Always,
+    /// Never.
+    Never,
+}
+
+/// A backend and its share of a rule's requests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The backend's name.
+    pub backend: Name,
+    /// Its share, out of the sum over the rule's targets.
+    pub weight: u32,
+}
+
+impl Rule {
+    /// A rule that sends everything to one backend.
+    pub fn forward(source: Source, backend: Name) -> Self {
+        Self {
+            source,
+            conditions: Vec::new(),
+            https_redirect: HttpsRedirect::default(),
+            filters: Vec::new(),
+            targets: vec![Target { backend, weight: 1 }],
+        }
+    }
+}
+
+impl PathMatch {
+    /// The path or pattern, whose length ranks it.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Exact(path) | Self::Prefix(path) | Self::StartsWith(path) => path.as_str(),
+            Self::Regex(pattern) => pattern.as_str(),
+            Self::Fallback => "",
+        }
+    }
+}
+
+impl Route {
+    /// The id of the route for a path of a site.
+    pub fn id_of(site: &SiteId, path: &PathMatch) -> String {
+        format!("{site}/{path}")
+    }
+
+    /// The regex routes of a site have ids that start with this.
+    pub fn regex_ids(site: &SiteId) -> String {
+        format!("{site}/regex:")
+    }
+}
+
+impl Entry for Site {
+    const KIND: &'static str = "site";
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+}
+
+impl Entry for Route {
+    const KIND: &'static str = "route";
+
+    fn id(&self) -> String {
+        Self::id_of(&self.site, &self.path)
+    }
+}
+
+impl fmt::Display for SiteId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.table, self.host)
+    }
+}
+
+impl fmt::Display for PathMatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self {
+            Self::Exact(_) => "exact:",
+            Self::Prefix(_) => "prefix:",
+            Self::StartsWith(_) => "starts-with:",
+            Self::Regex(_) => "regex:",
+            Self::Fallback => "fallback",
+        };
+        write!(f, "{kind}{}", self.text())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}

@@ -1,0 +1,59 @@
+//! Certificates, and the server names that select them.
+
+use serde::{Deserialize, Serialize};
+
+use super::SiteId;
+use crate::{
+    Entry,
+    value::{Name, Pem, PrivateKey},
+};
+
+/// A certificate chain with its key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Certificate {
+    /// What server names call it.
+    pub name: Name,
+    /// The leaf first.
+    pub chain: Pem,
+    /// The leaf's key.
+    pub key: PrivateKey,
+    /// The key's algorithm.
+    pub key_kind: KeyKind,
+}
+
+/// The algorithm of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyKind {
+    /// RSA.
+    Rsa,
+    /// ECDSA.
+    Ecdsa,
+    /// Ed25519.
+    Ed25519,
+}
+
+/// The certificate for the hosts that a client asks for by SNI. The one for any host is the default.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerName {
+    /// The table and the hosts.
+    pub id: SiteId,
+    /// The certificate's name.
+    pub certificate: Name,
+}
+
+impl Entry for Certificate {
+    const KIND: &'static str = "certificate";
+
+    fn id(&self) -> String {
+        self.name.to_string()
+    }
+}
+
+impl Entry for ServerName {
+    const KIND: &'static str = "server-name";
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+}

@@ -1,0 +1,39 @@
+//! HTTP header names and values.
+
+use super::{Invalid, at_most};
+
+checked_text! {
+    /// An HTTP token in lower case.
+    HeaderName
+}
+
+checked_text! {
+    /// Up to 4,096 bytes with no control character other than a tab.
+    HeaderValue
+}
+
+impl HeaderName {
+    /// Checks a header's name and folds its case.
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        at_most(256, text)?;
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        if text.is_empty() || !text.chars().all(allowed) {
+            return Err(Invalid::new(text, "is not an HTTP header name"));
+        }
+        Ok(Self(text.to_ascii_lowercase().into()))
+    }
+}
+
+impl HeaderValue {
+    /// Checks a header's value.
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        at_most(4096, text)?;
+        if text.chars().any(|c| c.is_control() && c != '\t') {
+            return Err(Invalid::new(
+                text,
+                "holds a line break or another control character",
+            ));
+        }
+        Ok(Self(text.into()))
+    }
+}

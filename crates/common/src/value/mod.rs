@@ -1,0 +1,72 @@
+//! Checked values. Users' text is parsed into these at the edge, and again when a snapshot is read.
+
+/// Declares a string type that can only be made through its `parse` function.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+        pub struct $name(std::sync::Arc<str>);
+
+        impl $name {
+            /// The checked text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::value::Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                Self::parse(text)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                Self::parse(&String::deserialize(input)?).map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+mod header;
+mod host;
+mod name;
+mod path;
+mod pattern;
+mod pem;
+
+pub use header::{HeaderName, HeaderValue};
+pub use host::{HostMatch, Hostname, is_local_address};
+pub use name::Name;
+pub use path::UrlPath;
+pub use pattern::Pattern;
+pub use pem::{Pem, PrivateKey};
+
+/// Text that is not the value it should be.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+impl Invalid {
+    /// Says why `text` was refused, quoting at most its beginning.
+    pub fn new(text: &str, cause: impl std::fmt::Display) -> Self {
+        let head: String = text.chars().take(80).collect();
+        let cut = if head.len() < text.len() { "…" } else { "" };
+        Self(format!("{head:?}{cut} {cause}"))
+    }
+}
+
+fn at_most(limit: usize, text: &str) -> Result<(), Invalid> {
+    if text.len() > limit {
+        return Err(Invalid::new(text, format!("is longer than {limit} bytes")));
+    }
+    Ok(())
+}

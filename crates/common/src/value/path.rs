@@ -1,0 +1,59 @@
+//! URL paths in the one spelling that requests are matched in.
+
+use std::fmt::Write;
+
+use super::{Invalid, at_most};
+
+checked_text! {
+    /// A path with its escapes decoded, its slashes merged, and each byte outside
+    /// [`UrlPath::PLAIN`] escaped again in upper case. Requests get the same treatment before they
+    /// are matched, so `/%61dmin` and `//admin` are both `/admin`.
+    UrlPath
+}
+
+impl UrlPath {
+    /// The punctuation that stays unescaped, beside letters and digits.
+    pub const PLAIN: &'static str = "/._~:@!&()*+,=-";
+
+    /// Checks and normalises the path of a rule.
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        if !text.starts_with('/') {
+            return Err(Invalid::new(text, "must start with '/'"));
+        }
+        if text.chars().any(char::is_control) {
+            return Err(Invalid::new(text, "holds a control character"));
+        }
+        let mut path = String::with_capacity(text.len());
+        for byte in percent_encoding::percent_decode_str(text) {
+            match byte {
+                b'/' if path.ends_with('/') => {}
+                _ if byte.is_ascii_alphanumeric() || Self::PLAIN.as_bytes().contains(&byte) => {
+                    path.push(char::from(byte));
+                }
+                _ => _ = write!(path, "%{byte:02X}"),
+            }
+        }
+        at_most(4096, &path)?;
+        // A final `.` can still be the start of a segment, as in the string prefix `/.`.
+        if path.contains("/./") || path.contains("/../") {
+            return Err(Invalid::new(
+                text,
+                "holds a '.' or '..' segment, which no request keeps",
+            ));
+        }
+        Ok(Self(path.into()))
+    }
+
+    /// The path `/`.
+    pub fn root() -> Self {
+        Self("/".into())
+    }
+
+    /// The same path with no final slash, unless it is `/`.
+    pub fn without_final_slash(&self) -> Self {
+        match self.0.strip_suffix('/') {
+            Some(rest) if !rest.is_empty() => Self(rest.into()),
+            _ => self.clone(),
+        }
+    }
+}
