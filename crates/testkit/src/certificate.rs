@@ -1,0 +1,70 @@
+//! Certificates for tests.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+/// A leaf, its intermediate and its key, under a root of their own.
+#[derive(Debug, Clone)]
+pub struct Certificate {
+    /// The leaf and then the intermediate, as `tls.crt` holds them.
+    pub chain_pem: String,
+    /// The leaf's key in PKCS #8, as `tls.key` holds it.
+    pub key_pem: String,
+    /// The root that a client would trust.
+    pub root_pem: String,
+    /// The chain as a server should send it.
+    pub chain: Vec<CertificateDer<'static>>,
+}
+
+impl Certificate {
+    /// Issues a new certificate for these host names or IP addresses.
+    pub fn new(names: &[&str]) -> Result<Self> {
+        let root = CertifiedIssuer::self_signed(authority("test root"), KeyPair::generate()?)?;
+        let intermediate = CertifiedIssuer::signed_by(
+            authority("test intermediate"),
+            KeyPair::generate()?,
+            &root,
+        )?;
+        let mut params =
+            CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+        params
+            .distinguished_name
+            .push(DnType::CommonName, *names.first().unwrap_or(&"test leaf"));
+        let key = KeyPair::generate()?;
+        let leaf = params.signed_by(&key, &intermediate)?;
+        Ok(Self {
+            chain_pem: leaf.pem() + &intermediate.pem(),
+            key_pem: key.serialize_pem(),
+            root_pem: root.pem(),
+            chain: vec![leaf.der().clone(), intermediate.der().clone()],
+        })
+    }
+}
+
+fn authority(name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
+}
+
+/// The certificates in PEM text, in order.
+pub fn parse_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
+    Ok(CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>()?)
+}
+
+/// A TLS server's settings for this chain and key, offering HTTP/2 and HTTP/1.1.
+pub fn server_config(chain_pem: &str, key_pem: &str) -> Result<Arc<rustls::ServerConfig>> {
+    let mut config = rustls::ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(
+            parse_chain(chain_pem)?,
+            PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?,
+        )?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config))
+}
