@@ -1,0 +1,1 @@
+//! Seeded schedules of the election and the link, in virtual time.
