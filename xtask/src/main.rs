@@ -1,2 +1,40 @@
-//! Holdfast's development commands.
-fn main() {}
+//! Holdfast's development commands, run as `cargo xtask`.
+
+mod cargo;
+mod demo;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Holdfast's development commands. Each fetches the tools that it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start three replicas and move the Lease among them under traffic
+    Demo(demo::Options),
+    /// Run the lints and every test
+    Test(test::Options),
+    /// Rewrite the golden files to match what the code now produces
+    Bless,
+    /// The half of `demo` that runs in a private network
+    #[command(hide = true)]
+    DemoCluster(demo::cluster::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo(options) => demo::run(&options),
+        Task::Test(options) => test::run(&options),
+        Task::Bless => test::bless(),
+        Task::DemoCluster(options) => demo::cluster::run(&options),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

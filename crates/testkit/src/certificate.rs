@@ -59,7 +59,8 @@ pub fn parse_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
 
 /// A TLS server's settings for this chain and key, offering HTTP/2 and HTTP/1.1.
 pub fn server_config(chain_pem: &str, key_pem: &str) -> Result<Arc<rustls::ServerConfig>> {
-    let mut config = rustls::ServerConfig::builder()
+    let mut config = rustls::ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(
             parse_chain(chain_pem)?,
@@ -67,4 +68,13 @@ pub fn server_config(chain_pem: &str, key_pem: &str) -> Result<Arc<rustls::Serve
         )?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
+}
+
+/// The cryptography of every TLS client and server in the kit.
+#[expect(
+    deprecated,
+    reason = "it lacks only post-quantum key exchange, which no test needs"
+)]
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

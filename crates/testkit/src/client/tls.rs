@@ -16,7 +16,8 @@ pub(super) async fn connect(
     name: &str,
     protocol: &str,
 ) -> Result<TlsStream<TcpStream>> {
-    let builder = rustls::ClientConfig::builder();
+    let builder = rustls::ClientConfig::builder_with_provider(crate::certificate::provider())
+        .with_safe_default_protocol_versions()?;
     let verifier = Arc::new(AnyChain(
         builder.crypto_provider().signature_verification_algorithms,
     ));

@@ -1,0 +1,71 @@
+//! `cargo xtask test` and `cargo xtask bless`.
+
+use anyhow::Result;
+use holdfast_testkit::namespace::Namespace;
+use holdfast_testkit::tools::{self, Tool};
+
+use crate::cargo;
+
+const TOOLS: [Tool; 5] = [
+    tools::HAPROXY,
+    tools::HAPROXY_3_0,
+    tools::ETCD,
+    tools::KUBE_APISERVER,
+    tools::OPENSSL,
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Skip rustfmt, Clippy and cargo check
+    #[arg(long)]
+    no_lints: bool,
+    /// Run only the tests whose names hold one of these
+    filters: Vec<String>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    // First, so that a machine that lacks something hears of it once, and before the long build.
+    for tool in &TOOLS {
+        eprintln!("{}: {}", tool.name, tool.path()?.display());
+    }
+    Namespace::new()?;
+
+    if !options.no_lints {
+        cargo::run(&mut cargo::command(&["fmt", "--all", "--check"]))?;
+        cargo::run(
+            cargo::command(&["clippy", "--workspace", "--all-targets", "--locked"])
+                .args(["--", "--deny", "warnings"]),
+        )?;
+        // Without the tests' dependencies, which could hide a feature that the product lacks.
+        cargo::run(&mut cargo::command(&[
+            "check",
+            "--package",
+            "holdfast",
+            "--locked",
+        ]))?;
+    }
+    cargo::run(
+        cargo::command(&["test", "--workspace", "--locked", "--no-fail-fast", "--"])
+            .args(&options.filters),
+    )
+}
+
+/// Runs the tests of the packages that have golden files, with insta told to overwrite them.
+pub(crate) fn bless() -> Result<()> {
+    let metadata = tools::output(&mut cargo::command(&[
+        "metadata",
+        "--no-deps",
+        "--format-version=1",
+    ]))?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    let mut command = cargo::command(&["test", "--no-fail-fast"]);
+    for package in metadata["packages"].as_array().into_iter().flatten() {
+        let mut dependencies = package["dependencies"].as_array().into_iter().flatten();
+        if dependencies.any(|dependency| dependency["name"] == "insta") {
+            command.arg("--package").args(package["name"].as_str());
+        }
+    }
+    cargo::run(command.env("INSTA_UPDATE", "always"))?;
+    eprintln!("Review the changes with `git diff`.");
+    Ok(())
+}
