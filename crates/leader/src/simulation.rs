@@ -13,7 +13,7 @@ use std::{ops::Range, thread};
 
 use self::world::{Sabotage, Tally, Violation, World};
 
-const SCHEDULES: u64 = 10_000;
+const SCHEDULES: u64 = 50_000;
 
 fn run(seeds: Range<u64>, sabotage: Option<Sabotage>) -> Result<Tally, (u64, Violation)> {
     let mut tally = Tally::default();

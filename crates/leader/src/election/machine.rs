@@ -266,7 +266,7 @@ impl Machine {
         let has_holder = record
             .as_ref()
             .is_some_and(|record| record.holder.is_some());
-        self.observer.see(record, now);
+        self.observer.see(record, self.floor, now);
         self.read_at = now + self.timing.lease_duration;
         if has_holder && !self.is_ours() {
             self.stop_leading();

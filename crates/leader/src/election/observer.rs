@@ -47,7 +47,8 @@ impl Observer {
         self.replica_stopped.max(self.spec_expires)
     }
 
-    pub(super) fn see(&mut self, record: Option<Record>, now: Instant) {
+    /// `floor` is the highest term known from snapshots.
+    pub(super) fn see(&mut self, record: Option<Record>, floor: u64, now: Instant) {
         self.exists = record.is_some();
         let Some(record) = record else { return };
         let earlier = self.last.take();
@@ -70,7 +71,7 @@ impl Observer {
             Some(Stamp::Released) if !remade => now,
             None if same_state => stopped,
             // Made beforehand by a chart, or only ever used by another elector.
-            None if self.highest_term == 0 && !remade => now,
+            None if self.highest_term.max(floor) == 0 && !remade => now,
             Some(Stamp::Released) | None => after(self.lease_duration).max(stopped),
         };
 

@@ -41,12 +41,14 @@ impl Process {
         let mut settings = ElectionSettings::new("", "", index.to_string());
         settings.address = Some(SocketAddr::from(([127, 0, 0, 1], index as u16)));
         let mut machine = Machine::new(&settings, id, clock.read(now));
+        let ledger = Ledger::new(disk);
         machine.set_candidacy(candidacy);
+        machine.raise_floor(ledger.floor());
         Self {
             id,
             clock,
             machine,
-            ledger: Ledger::new(disk),
+            ledger,
             working_term: None,
             highest_version: None,
             call: None,
