@@ -1,0 +1,6 @@
+//! The snapshot stream, over real sockets with mutual TLS.
+
+mod decoder;
+mod fixture;
+mod peer_port;
+mod streaming;
