@@ -3,6 +3,7 @@
 mod cargo;
 mod demo;
 mod test;
+mod tool;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,8 @@ enum Task {
     Test(test::Options),
     /// Rewrite the golden files to match what the code now produces
     Bless,
+    /// Print the path of HAProxy, helm or another test tool, fetching it if need be
+    Tool(tool::Options),
     /// The half of `demo` that runs in a private network
     #[command(hide = true)]
     DemoCluster(demo::cluster::Options),
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Bless => test::bless(),
+        Task::Tool(options) => tool::run(&options),
         Task::DemoCluster(options) => demo::cluster::run(&options),
     };
     match result {
