@@ -26,6 +26,12 @@ pub trait Entry: Serialize + DeserializeOwned {
     /// What tells this entry from the others of its kind.
     fn id(&self) -> String;
 
+    /// The JSON that a [`Config`] stores.
+    fn encode(&self) -> String {
+        #[expect(clippy::expect_used, reason = "the model has only string keys")]
+        serde_json::to_string(self).expect("entries serialise")
+    }
+
     /// The key in a [`Config`].
     fn key(&self) -> String {
         Self::key_of(&self.id())
@@ -92,9 +98,7 @@ impl Config {
 
     /// Adds or replaces an entry.
     pub fn insert<E: Entry>(&mut self, entry: &E) {
-        #[expect(clippy::expect_used, reason = "the model has only string keys")]
-        let json = serde_json::to_string(entry).expect("entries serialise");
-        self.insert_encoded(&entry.key(), &json);
+        self.insert_encoded(&entry.key(), &entry.encode());
     }
 
     /// Adds or replaces an entry that is already JSON.

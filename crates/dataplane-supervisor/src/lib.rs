@@ -1,1 +1,32 @@
 //! Runs one long-lived HAProxy and keeps it equal to the newest snapshot.
+//!
+//! `layout` restates a snapshot in HAProxy's terms, `plan` compares two layouts, and `apply`
+//! carries the plan out through `haproxy`. `render` writes the files for a start or a reload.
+//! Nothing here knows Kubernetes, or who leads.
+
+mod apply;
+mod audit;
+mod command;
+mod dns;
+mod drain;
+mod folder;
+mod haproxy;
+mod layout;
+mod limits;
+mod plan;
+mod reaper;
+mod render;
+mod retired;
+mod set_aside;
+mod settings;
+mod state;
+mod store;
+mod supervisor;
+mod work;
+
+pub use haproxy::BinaryError;
+pub use reaper::reap_orphans;
+pub use render::preview;
+pub use settings::Settings;
+pub use state::{Applied, Monitor, ReloadReason, State};
+pub use supervisor::{Options, StartError, Supervisor};

@@ -133,14 +133,22 @@ pub struct Target {
 }
 
 impl Rule {
-    /// A rule that sends everything to one backend.
-    pub fn forward(source: Source, backend: Name) -> Self {
+    /// A rule that answers 503.
+    pub fn closed(source: Source) -> Self {
         Self {
             source,
             conditions: Vec::new(),
             https_redirect: HttpsRedirect::default(),
             filters: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
+    /// A rule that sends everything to one backend.
+    pub fn forward(source: Source, backend: Name) -> Self {
+        Self {
             targets: vec![Target { backend, weight: 1 }],
+            ..Self::closed(source)
         }
     }
 }

@@ -49,6 +49,11 @@ impl UrlPath {
         Self("/".into())
     }
 
+    /// The same path with a final slash.
+    pub fn with_final_slash(&self) -> Self {
+        Self(format!("{}/", self.0.trim_end_matches('/')).into())
+    }
+
     /// The same path with no final slash, unless it is `/`.
     pub fn without_final_slash(&self) -> Self {
         match self.0.strip_suffix('/') {

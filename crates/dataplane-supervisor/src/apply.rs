@@ -1,0 +1,294 @@
+//! Carries plans out. This is the only code that changes HAProxy.
+
+use std::{io, os::fd::RawFd, sync::Arc};
+
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    ReloadReason, State, audit,
+    command::{self, Command},
+    folder::{self, ADMIN_SOCKET, Folder},
+    haproxy::{Binary, LoadError, Master, Socket},
+    layout::{Layout, Resource},
+    plan::{Plan, Running, Script, plan},
+    render::{self, Skeleton},
+};
+
+/// From this many commands on, a reload is quicker than the socket.
+const BULK: usize = 10_000;
+/// The most resources deleted in one go, so that a change never waits long behind them.
+const SWEEP: usize = 64;
+
+/// HAProxy, and what it is known to hold.
+pub(crate) struct Proxy {
+    binary: Binary,
+    folder: Arc<Folder>,
+    inherited: Vec<RawFd>,
+    socket: Socket,
+    state: watch::Sender<State>,
+    pub(crate) master: Option<Master>,
+    running: Running,
+    /// What the installed files hold.
+    loaded: Option<(Skeleton, Layout)>,
+    /// Whether `running` must be read from HAProxy before it is trusted.
+    in_doubt: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApplyError {
+    /// Resources that HAProxy will not take, each with its reason. The rest may be tried again.
+    #[error("HAProxy refused {0:?}")]
+    Refused(Vec<(Resource, String)>),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+}
+
+/// The commands of a script that failed, with their replies. Empty if the socket itself failed.
+type Failures = Vec<(Command, String)>;
+
+impl Proxy {
+    pub(crate) fn new(
+        binary: Binary,
+        folder: Arc<Folder>,
+        inherited: Vec<RawFd>,
+        state: watch::Sender<State>,
+    ) -> Self {
+        Self {
+            socket: Socket::new(&folder, ADMIN_SOCKET),
+            binary,
+            folder,
+            inherited,
+            state,
+            master: None,
+            running: Running::default(),
+            loaded: None,
+            in_doubt: false,
+        }
+    }
+
+    /// Makes HAProxy run this skeleton and layout, starting it if need be.
+    pub(crate) async fn apply(
+        &mut self,
+        skeleton: &Skeleton,
+        desired: &Layout,
+    ) -> Result<(), ApplyError> {
+        if self.master.is_none() {
+            self.start(skeleton, desired).await?;
+        }
+        if self
+            .loaded
+            .as_ref()
+            .is_some_and(|(loaded, _)| loaded != skeleton)
+        {
+            return self.reload(ReloadReason::Skeleton, skeleton, desired).await;
+        }
+        self.update(skeleton, desired).await
+    }
+
+    /// Brings HAProxy to a layout over the socket, as far as that goes.
+    async fn update(&mut self, skeleton: &Skeleton, desired: &Layout) -> Result<(), ApplyError> {
+        let mut failures = Failures::new();
+        for _ in 0..2 {
+            let audited = std::mem::take(&mut self.in_doubt);
+            if audited && self.observe(desired).await.is_err() {
+                break;
+            }
+            let script = match plan(&self.running, desired, self.binary.release) {
+                Plan::Unchanged => Script::default(),
+                Plan::Runtime(script) if !self.is_bulk(&script, desired).await => script,
+                Plan::Runtime(_) => {
+                    return self.reload(ReloadReason::Bulk, skeleton, desired).await;
+                }
+                Plan::Reload(reason) => return self.reload(reason, skeleton, desired).await,
+            };
+            if audited && script.len() > 0 {
+                tracing::warn!(commands = script.len(), "repairing HAProxy's live state");
+                self.state.send_modify(|state| state.repairs += 1);
+            }
+            match self.execute(&script).await {
+                Ok(()) => {
+                    self.running.advance(desired, Instant::now());
+                    return Ok(());
+                }
+                Err(failed) => (self.in_doubt, failures) = (true, failed),
+            }
+        }
+        self.in_doubt = true;
+        let refused: Vec<(Resource, String)> = (failures.into_iter())
+            .filter_map(|(command, reply)| Some((command.subject?, reply)))
+            .filter(|(resource, _)| !matches!(resource, Resource::Program(_)))
+            .collect();
+        if refused.is_empty() {
+            return self.reload(ReloadReason::Repair, skeleton, desired).await;
+        }
+        Err(ApplyError::Refused(refused))
+    }
+
+    /// Has the next `apply` read HAProxy's live state first.
+    pub(crate) fn doubt(&mut self) {
+        self.in_doubt = true;
+    }
+
+    async fn observe(&mut self, desired: &Layout) -> io::Result<()> {
+        self.running = audit::observe(&self.socket, &self.running, desired).await?;
+        Ok(())
+    }
+
+    async fn is_bulk(&self, script: &Script, desired: &Layout) -> bool {
+        match &self.master {
+            Some(master) if script.len() > BULK.max(desired.resources.len() / 2) => {
+                master.is_unused().await
+            }
+            _ => false,
+        }
+    }
+
+    async fn execute(&mut self, script: &Script) -> Result<(), Failures> {
+        for stage in [&script.prepare, &script.switch] {
+            self.state.send_if_modified(|state| {
+                state.commands += stage.len() as u64;
+                false
+            });
+            let replies = self.socket.run(stage).await.map_err(|error| {
+                tracing::warn!(%error, "HAProxy's socket failed");
+                Failures::new()
+            })?;
+            let failures: Failures = (stage.iter().zip(replies))
+                .filter(|(command, reply)| !command.succeeded(reply))
+                .map(|(command, reply)| (command.clone(), one_line(&reply)))
+                .collect();
+            if let Some((command, reply)) = failures.first() {
+                tracing::warn!(?command, reply, count = failures.len(), "a command failed");
+                self.discard_certificates(&failures).await;
+                return Err(failures);
+            }
+        }
+        Ok(())
+    }
+
+    /// A certificate that failed half-way would pass for a whole one, and block all others.
+    async fn discard_certificates(&self, failures: &Failures) {
+        let mut commands = Vec::new();
+        for resource in failures.iter().filter_map(|it| it.0.subject.as_ref()) {
+            if let Some(file) = folder::file_of(resource) {
+                commands.push(Command::new(format!("abort ssl cert {file}")));
+                commands.extend(command::delete(resource));
+            }
+        }
+        _ = self.socket.run(&commands).await;
+    }
+
+    async fn start(&mut self, skeleton: &Skeleton, desired: &Layout) -> Result<(), ApplyError> {
+        let installed = self.folder.install(&render::files(skeleton, desired));
+        let loaded = match (installed, &self.loaded) {
+            (Ok(()), _) => (skeleton.clone(), desired.clone()),
+            (Err(error), Some(loaded)) => {
+                tracing::warn!(%error, "cannot write HAProxy's files; starting on the last ones");
+                loaded.clone()
+            }
+            (Err(error), None) => return Err(LoadError::Files(error).into()),
+        };
+        let started = Master::start(&self.binary, &self.folder, self.inherited.clone()).await;
+        let master = self.settle(started, loaded)?;
+        tracing::info!(
+            pid = master.pid(),
+            version = self.binary.version,
+            "started HAProxy"
+        );
+        self.master = Some(master);
+        Ok(())
+    }
+
+    async fn reload(
+        &mut self,
+        reason: ReloadReason,
+        skeleton: &Skeleton,
+        desired: &Layout,
+    ) -> Result<(), ApplyError> {
+        let files = render::files(skeleton, desired);
+        self.folder.install(&files).map_err(LoadError::Files)?;
+        let reloaded = match &mut self.master {
+            Some(master) => master.reload().await,
+            None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
+        };
+        if matches!(reloaded, Err(LoadError::Unreachable(_))) {
+            self.in_doubt = true;
+        }
+        self.settle(reloaded, (skeleton.clone(), desired.clone()))?;
+        tracing::info!(reason = reason.as_str(), "reloaded HAProxy");
+        (self.state).send_modify(|state| *state.reloads.entry(reason).or_default() += 1);
+        Ok(())
+    }
+
+    /// Records how loading the installed files went.
+    fn settle<T>(
+        &mut self,
+        outcome: Result<T, LoadError>,
+        (skeleton, layout): (Skeleton, Layout),
+    ) -> Result<T, ApplyError> {
+        if let Err(error) = self.folder.settle(outcome.is_ok()) {
+            tracing::warn!(%error, "cannot tidy HAProxy's files");
+        }
+        let value = outcome.map_err(|error| blame(error, &layout))?;
+        self.running = Running {
+            layout: layout.clone(),
+            ..Running::default()
+        };
+        self.loaded = Some((skeleton, layout));
+        self.in_doubt = false;
+        Ok(value)
+    }
+
+    /// The skeleton that HAProxy last accepted.
+    pub(crate) fn skeleton(&self) -> Option<&Skeleton> {
+        self.loaded.as_ref().map(|(skeleton, _)| skeleton)
+    }
+
+    /// Deletes some retired resources that nothing uses any more. True if more are due.
+    pub(crate) async fn sweep(&mut self) -> bool {
+        let now = Instant::now();
+        let deletable = |resource: &&Resource| {
+            self.binary.release.adds_backends() || !matches!(resource, Resource::Backend(_))
+        };
+        let due = self.running.retired.due(now).filter(deletable);
+        let due: Vec<Resource> = due.take(SWEEP).cloned().collect();
+        let mut commands: Vec<Command> = due.iter().filter_map(command::disable).collect();
+        let first_deletion = commands.len();
+        commands.extend(due.iter().filter_map(command::delete));
+        let Ok(replies) = self.socket.run(&commands).await else {
+            return false;
+        };
+        let deletions = commands.iter().zip(replies).skip(first_deletion);
+        for (resource, (command, reply)) in due.iter().zip(deletions) {
+            match command.succeeded(&reply) {
+                true => self.running.retired.remove(resource),
+                false => self.running.retired.insert(resource.clone(), now),
+            }
+        }
+        due.len() == SWEEP
+    }
+}
+
+/// Finds the certificates that HAProxy's complaint about a configuration names.
+fn blame(error: LoadError, layout: &Layout) -> ApplyError {
+    let LoadError::Rejected(complaint) = &error else {
+        return error.into();
+    };
+    let named =
+        |resource: &&Resource| folder::file_of(resource).is_some_and(|it| complaint.contains(&it));
+    let refused: Vec<(Resource, String)> = (layout.resources.keys().filter(named))
+        .map(|resource| (resource.clone(), complaint.clone()))
+        .collect();
+    match refused.is_empty() {
+        true => error.into(),
+        false => ApplyError::Refused(refused),
+    }
+}
+
+fn one_line(reply: &str) -> String {
+    let words: Vec<&str> = reply
+        .trim_start_matches("[3]:")
+        .split_whitespace()
+        .collect();
+    words.join(" ").chars().take(400).collect()
+}

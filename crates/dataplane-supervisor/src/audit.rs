@@ -1,0 +1,178 @@
+//! Reads what HAProxy really holds, so that a plan can put right whatever has drifted.
+
+use std::{collections::BTreeSet, io};
+
+use holdfast_common::value::Name;
+use imbl::OrdMap;
+use tokio::time::Instant;
+
+use crate::{
+    command::Command,
+    folder::{self, PROGRAMS, ROUTES, SITES},
+    haproxy::Socket,
+    layout::{Layout, Resource, Text},
+    plan::Running,
+};
+
+/// What HAProxy holds, in a form that `plan` can start from.
+///
+/// The socket shows names but not all contents. Names stand for contents, so those are taken from
+/// `desired`; only the default certificates are taken from `believed`.
+pub(crate) async fn observe(
+    socket: &Socket,
+    believed: &Running,
+    desired: &Layout,
+) -> io::Result<Running> {
+    let tables: Vec<&Name> = (believed.layout.resources.keys())
+        .map_while(|resource| match resource {
+            Resource::DefaultCertificate(table) => Some(table),
+            _ => None,
+        })
+        .collect();
+    let mut questions = vec![
+        format!("show map {SITES}"),
+        format!("show map {ROUTES}"),
+        format!("show map {PROGRAMS}"),
+        "show backend".to_owned(),
+        "show servers state".to_owned(),
+        "show ssl cert".to_owned(),
+    ];
+    let lists = tables.iter().map(|table| folder::crt_list(table));
+    questions.extend(lists.map(|list| format!("show ssl crt-list {list}")));
+    let questions: Vec<Command> = questions.into_iter().map(Command::new).collect();
+    let replies = socket.run(&questions).await?;
+    let [
+        sites,
+        routes,
+        programs,
+        backends,
+        servers,
+        certificates,
+        lists @ ..,
+    ] = &replies[..]
+    else {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    };
+
+    let mut found = Found::new(believed, desired);
+    map_lines(programs).for_each(|(key, _)| found.add(Resource::Program(key.into()), true));
+    for name in rows(backends).filter(|name| !name.starts_with("holdfast.")) {
+        if let Ok(name) = Name::parse(name) {
+            found.add(Resource::Backend(name), true);
+        }
+    }
+    for (server, enabled) in rows(servers).filter_map(server_row) {
+        found.add(server, enabled);
+    }
+    for name in rows(certificates).filter_map(certificate_name) {
+        found.add(Resource::Certificate(name), true);
+    }
+    for (table, list) in tables.into_iter().zip(lists) {
+        found.add(Resource::DefaultCertificate(table.clone()), true);
+        let files = rows(list).filter_map(|line| line.split(' ').next());
+        for certificate in files.filter_map(certificate_name) {
+            let table = table.clone();
+            found.add(Resource::Binding { table, certificate }, true);
+        }
+    }
+    let mut running = found.finish();
+    running.layout.sites = map_as_shown(sites, &desired.sites);
+    running.layout.routes = map_as_shown(routes, &desired.routes);
+    Ok(running)
+}
+
+/// Sorts resources into those in use and the retired. It starts from `desired` and takes away, so
+/// that an audit that finds nothing allocates almost nothing.
+struct Found<'a> {
+    believed: &'a Running,
+    desired: &'a Layout,
+    unseen: BTreeSet<&'a Resource>,
+    running: Running,
+}
+
+impl<'a> Found<'a> {
+    fn new(believed: &'a Running, desired: &'a Layout) -> Self {
+        let layout = desired.clone();
+        Self {
+            believed,
+            desired,
+            unseen: desired.resources.keys().collect(),
+            running: Running {
+                layout,
+                retired: Default::default(),
+            },
+        }
+    }
+
+    fn add(&mut self, resource: Resource, enabled: bool) {
+        let wanted = self.desired.resources.contains_key(&resource);
+        let resources = &mut self.running.layout.resources;
+        match &resource {
+            Resource::DefaultCertificate(_) => {
+                let believed = self.believed.layout.resources.get(&resource);
+                self.unseen.remove(&resource);
+                if let Some(pem) = believed.filter(|pem| resources.get(&resource) != Some(pem)) {
+                    resources.insert(resource, pem.clone());
+                }
+            }
+            // The socket does not show whether a backend is published. One that was not in use is
+            // counted as retired, so that the plan publishes it.
+            Resource::Backend(_) if !self.believed.layout.resources.contains_key(&resource) => {
+                self.running.retired.insert(resource, Instant::now());
+            }
+            _ if wanted && enabled => _ = self.unseen.remove(&resource),
+            // A stray that takes requests must be withdrawn, which the plan does for those in use.
+            Resource::Binding { .. } | Resource::Server { .. }
+                if enabled && !self.believed.retired.contains(&resource) =>
+            {
+                resources.insert(resource, Text::default());
+            }
+            _ => self.running.retired.insert(resource, Instant::now()),
+        }
+    }
+
+    fn finish(mut self) -> Running {
+        for resource in self.unseen {
+            self.running.layout.resources.remove(resource);
+        }
+        self.running
+    }
+}
+
+fn map_as_shown(reply: &str, desired: &OrdMap<Text, Text>) -> OrdMap<Text, Text> {
+    let mut map = desired.clone();
+    let mut unseen: BTreeSet<&str> = desired.keys().map(|key| &**key).collect();
+    for (key, value) in map_lines(reply) {
+        unseen.remove(key);
+        if desired.get(key).is_none_or(|wanted| **wanted != *value) {
+            map.insert(key.into(), value.into());
+        }
+    }
+    for key in unseen {
+        map.remove(key);
+    }
+    map
+}
+
+fn rows(reply: &str) -> impl Iterator<Item = &str> {
+    let lines = reply.lines();
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// Each line is an address, the key and the value.
+fn map_lines(reply: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = rows(reply).filter(|line| line.starts_with("0x"));
+    lines.filter_map(|line| line.split_once(' ')?.1.split_once(' '))
+}
+
+/// A server, and whether it is enabled.
+fn server_row(row: &str) -> Option<(Resource, bool)> {
+    let mut fields = row.split(' ');
+    let backend = Name::parse(fields.nth(1)?).ok()?;
+    let name = fields.nth(1)?.into();
+    Some((Resource::Server { backend, name }, fields.nth(2)? == "0"))
+}
+
+fn certificate_name(file: &str) -> Option<Name> {
+    Name::parse(file.strip_prefix("config/")?.strip_suffix(".pem")?).ok()
+}

@@ -1,0 +1,102 @@
+//! Follows the DNS names of backends. HAProxy cannot do that for servers added at run time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    time::Duration,
+};
+
+use dns_lookup::LookupErrorKind;
+use holdfast_common::value::{Hostname, is_local_address};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+const PERIOD: Duration = Duration::from_secs(3);
+
+pub(crate) type Answers = imbl::OrdMap<Hostname, BTreeSet<IpAddr>>;
+
+pub(crate) struct Resolver {
+    tasks: BTreeMap<Hostname, AbortOnDropHandle<()>>,
+    sender: watch::Sender<Answers>,
+    answers: watch::Receiver<Answers>,
+}
+
+impl Resolver {
+    pub(crate) fn new() -> Self {
+        let (sender, answers) = watch::channel(Answers::new());
+        Self {
+            tasks: BTreeMap::new(),
+            sender,
+            answers,
+        }
+    }
+
+    /// Follows exactly these names, and waits up to `patience` for first answers to new ones.
+    pub(crate) async fn follow(
+        &mut self,
+        names: BTreeSet<&Hostname>,
+        patience: Duration,
+    ) -> Answers {
+        for (gone, _) in self.tasks.extract_if(.., |name, _| !names.contains(name)) {
+            self.sender.send_modify(|answers| _ = answers.remove(&gone));
+        }
+        let mut new = names;
+        new.retain(|name| !self.tasks.contains_key(*name));
+        for name in &new {
+            let task = tokio::spawn(follow((*name).clone(), self.sender.clone()));
+            self.tasks
+                .insert((*name).clone(), AbortOnDropHandle::new(task));
+        }
+        let answered = |answers: &Answers| new.iter().all(|name| answers.contains_key(*name));
+        _ = timeout(patience, self.answers.wait_for(answered)).await;
+        self.answers.borrow_and_update().clone()
+    }
+
+    pub(crate) async fn changed(&mut self) {
+        // It cannot fail, as this holds a sender.
+        _ = self.answers.changed().await;
+    }
+}
+
+async fn follow(name: Hostname, answers: watch::Sender<Answers>) {
+    loop {
+        let asked = name.clone();
+        let found = tokio::task::spawn_blocking(move || look_up(&asked)).await;
+        let found = found.ok().flatten();
+        answers.send_if_modified(|answers| {
+            let known = answers.get(&name);
+            let found = found.or_else(|| known.cloned()).unwrap_or_default();
+            if known == Some(&found) {
+                return false;
+            }
+            tracing::info!(%name, addresses = ?found, "resolved an external name");
+            if found.iter().copied().any(is_local_address) {
+                tracing::warn!(%name, "loopback and link-local answers need --allow-local-external-names");
+            }
+            answers.insert(name.clone(), found);
+            true
+        });
+        tokio::time::sleep(PERIOD).await;
+    }
+}
+
+/// None when DNS itself fails, which is no reason to drop the last answer.
+fn look_up(name: &Hostname) -> Option<BTreeSet<IpAddr>> {
+    match dns_lookup::getaddrinfo(Some(name.as_str()), None, None) {
+        Ok(found) => {
+            let found: Vec<IpAddr> = found.flatten().map(|it| it.sockaddr.ip()).collect();
+            // The system lists first the family that it can reach.
+            let ipv4 = found.first().is_some_and(IpAddr::is_ipv4);
+            Some(
+                found
+                    .into_iter()
+                    .filter(|ip| ip.is_ipv4() == ipv4)
+                    .collect(),
+            )
+        }
+        Err(error) => match error.kind() {
+            LookupErrorKind::NoName | LookupErrorKind::NoData => Some(BTreeSet::new()),
+            _ => None,
+        },
+    }
+}

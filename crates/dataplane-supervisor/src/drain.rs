@@ -1,0 +1,50 @@
+//! Stops HAProxy without cutting a request short.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use nix::sys::signal::Signal;
+use tokio::time::{Instant, timeout};
+
+use crate::haproxy::Master;
+
+/// Each reply now closes its connection, so a client that sends nothing for this long is idle.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Closes the ports, waits up to `limit` for open requests, then ends HAProxy.
+pub(crate) async fn drain(master: Master, ports: &BTreeSet<u16>, limit: Duration) {
+    master.signal(Signal::SIGUSR1);
+    let finished = async {
+        let mut busy_at = Instant::now();
+        // HAProxy would wait for idle keep-alive connections too, until they time out.
+        while busy_at.elapsed() < QUIET {
+            if timeout(Duration::from_millis(100), master.exited())
+                .await
+                .is_ok()
+            {
+                return;
+            }
+            if master.has_open_requests().await.unwrap_or(true) || has_unsent_bytes(ports) {
+                busy_at = Instant::now();
+            }
+        }
+    };
+    if timeout(limit, finished).await.is_err() {
+        tracing::warn!("the drain timed out; closing the requests that are still open");
+    }
+    master.signal(Signal::SIGTERM);
+    _ = timeout(Duration::from_secs(5), master.exited()).await;
+}
+
+/// HAProxy counts a request as done while its last bytes still wait for a slow client.
+fn has_unsent_bytes(ports: &BTreeSet<u16>) -> bool {
+    let is_sending = |row: &str| {
+        let mut fields = row.split_whitespace();
+        let port = u16::from_str_radix(fields.nth(1)?.rsplit_once(':')?.1, 16).ok()?;
+        let established = fields.nth(1)? == "01";
+        let queued = !fields.next()?.starts_with("00000000");
+        Some(ports.contains(&port) && established && queued)
+    };
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
+    let mut rows = tables.iter().flatten().flat_map(|table| table.lines());
+    rows.any(|row| is_sending(row) == Some(true))
+}

@@ -1,0 +1,13 @@
+//! HAProxy as a program: its binary, its ports, its process and its sockets.
+
+mod binary;
+mod master;
+mod output;
+mod ports;
+mod socket;
+
+pub use binary::BinaryError;
+pub(crate) use binary::{Binary, Release};
+pub(crate) use master::{LoadError, Master};
+pub(crate) use ports::Port;
+pub(crate) use socket::Socket;

@@ -1,0 +1,85 @@
+//! Carries HAProxy's output into `tracing`, and notices its exit.
+
+use std::{future::poll_fn, pin::pin};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use tokio::process::Child;
+use tokio_process_stream::{Item, ProcessChunkStream};
+use tokio_util::sync::CancellationToken;
+
+/// A line is cut here, so that output without line ends cannot grow memory.
+const LONGEST_LINE: usize = 64 * 1024;
+
+/// Warnings that HAProxy prints for each endpoint, backend or start in normal work.
+const ROUTINE: [&str; 9] = [
+    "forced maintenance",
+    "is going DOWN for maintenance",
+    "has no server available",
+    "stopped (cumulated conns",
+    "exited with code 0",
+    "All workers exited",
+    "Exiting Master process",
+    "HAProxy was started as",
+    "Server deleted",
+];
+
+/// Logs each line until both pipes close, and gives the first few alerts.
+pub(super) async fn forward(child: Child, exited: CancellationToken) -> String {
+    let _at_the_latest = exited.clone().drop_guard();
+    // Chunks rather than lines: the line stream panics on output that is not UTF-8.
+    let mut chunks = ProcessChunkStream::from(child);
+    let mut pending = [Vec::new(), Vec::new()];
+    let mut alerts = Vec::new();
+    while let Some(item) = next(&mut chunks, &exited).await {
+        let (buffer, chunk) = match item {
+            Item::Stdout(chunk) => (&mut pending[0], chunk),
+            Item::Stderr(chunk) => (&mut pending[1], chunk),
+            Item::Done(_) => break,
+        };
+        for part in chunk.split_inclusive(|byte| *byte == b'\n') {
+            buffer.extend_from_slice(part);
+            if part.ends_with(b"\n") || buffer.len() > LONGEST_LINE {
+                let line = String::from_utf8_lossy(buffer);
+                log(line.trim_end());
+                alerts.extend(alert(&line).filter(|_| alerts.len() < 4).map(str::to_owned));
+                buffer.clear();
+            }
+        }
+    }
+    alerts.join("; ")
+}
+
+/// The stream reports the exit only once the pipes close, and workers can outlive their master.
+async fn next(chunks: &mut ProcessChunkStream, exited: &CancellationToken) -> Option<Item<Bytes>> {
+    poll_fn(|context| {
+        if let Some(child) = chunks.child_mut()
+            && pin!(child.wait()).poll(context).is_ready()
+        {
+            exited.cancel();
+        }
+        chunks.poll_next_unpin(context)
+    })
+    .await
+}
+
+/// The message of a line that reports a failure.
+pub(super) fn alert(line: &str) -> Option<&str> {
+    line.starts_with("[ALERT]").then(|| message(line))
+}
+
+/// Lines look like `[WARNING]  (17) : text`.
+fn message(line: &str) -> &str {
+    line.split_once(") : ").map_or(line, |it| it.1).trim()
+}
+
+fn log(line: &str) {
+    let text = message(line);
+    if line.starts_with("[NOTICE]") || ROUTINE.iter().any(|routine| line.contains(routine)) {
+        tracing::debug!(target: "haproxy", "{text}");
+    } else if line.starts_with("[ALERT]") {
+        tracing::error!(target: "haproxy", "{text}");
+    } else {
+        tracing::warn!(target: "haproxy", "{text}");
+    }
+}

@@ -1,0 +1,197 @@
+//! A snapshot restated in HAProxy's terms: map lines and runtime objects.
+
+mod backends;
+mod program;
+mod routes;
+mod tls;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+use holdfast_common::{
+    Change, Config, Entry, EntryError,
+    model::{Backend, Certificate, Listener, Route, ServerName, Site},
+    value::{Hostname, Name},
+};
+use imbl::OrdMap;
+
+use self::{backends::Backends, tls::Bindings};
+pub(crate) use self::{
+    backends::profiles,
+    routes::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
+};
+use crate::dns::Answers;
+
+pub(crate) type Text = Arc<str>;
+
+/// Everything that HAProxy holds beside its skeleton. Comparing two costs what differs.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub(crate) listeners: BTreeMap<u16, Listener>,
+    pub(crate) resources: OrdMap<Resource, Text>,
+    pub(crate) sites: OrdMap<Text, Text>,
+    pub(crate) routes: OrdMap<Text, Text>,
+}
+
+/// An object that must exist before a map line points at it. Each may need those declared above it.
+///
+/// Most are named after their content, so they are only ever added and removed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Resource {
+    /// A table's certificate for unknown names, as PEM. HAProxy can replace it, never delete it.
+    DefaultCertificate(Name),
+    /// A chain with its key, as PEM.
+    Certificate(Name),
+    /// The server names, in a table's crt-list, that select a certificate.
+    Binding { table: Name, certificate: Name },
+    /// A backend, with the `defaults` section that it inherits.
+    Backend(Name),
+    /// An endpoint of a backend, with its arguments.
+    Server { backend: Name, name: Text },
+    /// A piece of a program for the Lua router.
+    Program(Text),
+}
+
+/// Keeps a [`Layout`] equal to a configuration, redoing only what a change touches.
+pub(crate) struct Lowering {
+    config: Config,
+    layout: Layout,
+    backends: Backends,
+    bindings: Bindings,
+}
+
+impl Lowering {
+    /// `fallback` is the PEM to serve where the configuration has no default certificate.
+    pub(crate) fn new(fallback: Text) -> Self {
+        let mut layout = Layout::default();
+        let mut bindings = Bindings::new(fallback);
+        bindings.listeners_changed(&layout);
+        bindings.settle(&Config::default(), &mut layout);
+        Self {
+            config: Config::default(),
+            layout,
+            backends: Backends::default(),
+            bindings,
+        }
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Moves to `config`. Gives the keys of entries that cannot be read, which count as absent.
+    pub(crate) fn update(&mut self, config: &Config) -> Vec<(String, EntryError)> {
+        let old = std::mem::replace(&mut self.config, config.clone());
+        let layout = &mut self.layout;
+        let mut unreadable = Vec::new();
+        let mut sites = BTreeSet::new();
+        for change in config.changes_since(&old) {
+            if let Some((old, new)) = read::<Backend>(&change, &mut unreadable) {
+                self.backends.replace(old, new, layout);
+            } else if let Some((old, new)) = read::<Route>(&change, &mut unreadable) {
+                if let Some(route) = new.or(old) {
+                    sites.extend(routes::lower_route(config, &route, layout));
+                }
+            } else if let Some((old, new)) = read::<Site>(&change, &mut unreadable) {
+                sites.extend(new.or(old).map(|site| site.id));
+            } else if let Some((old, new)) = read::<ServerName>(&change, &mut unreadable) {
+                self.bindings.replace_server_name(old, new);
+            } else if let Some((old, new)) = read::<Certificate>(&change, &mut unreadable) {
+                self.bindings.replace_certificate(old, new);
+            } else if let Some((old, new)) = read::<Listener>(&change, &mut unreadable) {
+                if let Some(old) = old {
+                    layout.listeners.remove(&old.port);
+                }
+                layout.listeners.extend(new.map(|new| (new.port, new)));
+                self.bindings.listeners_changed(layout);
+            }
+        }
+        for site in &sites {
+            routes::lower_site(config, site, layout);
+        }
+        self.bindings.settle(config, layout);
+        unreadable
+    }
+
+    /// The DNS names that backends need.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Hostname> {
+        self.backends.names()
+    }
+
+    /// Takes new DNS answers.
+    pub(crate) fn resolve(&mut self, answers: Answers) {
+        self.backends.resolve(answers, &mut self.layout);
+    }
+
+    /// The key of the entry that a resource comes from.
+    pub(crate) fn owner(&self, resource: &Resource) -> Option<String> {
+        match resource {
+            Resource::Backend(backend) | Resource::Server { backend, .. } => {
+                Some(Backend::key_of(backend.as_str()))
+            }
+            Resource::Program(_) => None,
+            _ => Some(Certificate::key_of(self.bindings.owner(resource)?.as_str())),
+        }
+    }
+}
+
+/// Both sides of a change, if it is to an entry of this kind.
+fn read<E: Entry>(
+    change: &Change<'_>,
+    unreadable: &mut Vec<(String, EntryError)>,
+) -> Option<(Option<E>, Option<E>)> {
+    E::id_in(change.key)?;
+    let old = change.old.and_then(|old| old.decode().ok());
+    let new = change.new.and_then(|new| {
+        let refuse = |error| unreadable.push((change.key.to_owned(), error));
+        new.decode().map_err(refuse).ok()
+    });
+    Some((old, new))
+}
+
+/// Sets or clears a key, leaving the map's nodes shared if that changes nothing.
+fn put<K: Ord + Clone>(map: &mut OrdMap<K, Text>, key: K, value: Option<&str>) {
+    match value {
+        _ if map.get(&key).map(|old| &**old) == value => {}
+        Some(value) => _ = map.insert(key, value.into()),
+        None => _ = map.remove(&key),
+    }
+}
+
+impl Layout {
+    /// The servers of one backend.
+    pub(crate) fn servers<'a>(
+        &'a self,
+        of: &'a Name,
+    ) -> impl Iterator<Item = (&'a Text, &'a Text)> {
+        let servers = self.resources.range(Resource::first_server(of)..);
+        servers.map_while(move |(resource, arguments)| match resource {
+            Resource::Server { backend, name } if backend == of => Some((name, arguments)),
+            _ => None,
+        })
+    }
+}
+
+impl Resource {
+    /// Sorts before every server of a backend.
+    pub(crate) fn first_server(backend: &Name) -> Self {
+        Self::Server {
+            backend: backend.clone(),
+            name: Text::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The values of resources may be private keys.
+        f.debug_struct("Layout")
+            .field("resources", &self.resources.keys().collect::<Vec<_>>())
+            .field("sites", &self.sites)
+            .field("routes", &self.routes)
+            .finish()
+    }
+}

@@ -1,0 +1,161 @@
+//! The two maps that route a request.
+//!
+//! `sites` goes from a host to `<site>|<tls or plain>`. `routes` is searched for the longest key
+//! that starts `<site><path>?`, and gives `<backend>|<redirect>|<source>|<rank>`. No path holds a
+//! `?`, so a key that ends in one is an exact match, and one lookup ranks all kinds of path.
+//!
+//! A value that ends in `|@<program>` needs the Lua router. Until that has run the value names no
+//! real backend, so an error in Lua closes the route.
+
+use std::cmp::Reverse;
+
+use holdfast_common::{
+    Config, content_id,
+    model::{HttpsRedirect, PathMatch, Route, Rule, Site, SiteId},
+    value::{HostMatch, UrlPath},
+};
+use serde::Serialize;
+
+use super::{Layout, Text, program, put};
+
+/// The backend that answers 404.
+pub(crate) const NOT_FOUND: &str = "holdfast.not-found";
+/// The backend that answers 503.
+pub(crate) const UNAVAILABLE: &str = "holdfast.unavailable";
+/// A route's value, but for the program's id, while it waits for the Lua router.
+pub(crate) const SCRIPTED: &str = "holdfast.unavailable|never||0|@";
+
+/// The program of a key in `routes`.
+#[derive(Serialize)]
+struct Choices<'a> {
+    /// If no rule matches, the search goes on among keys shorter than this.
+    key_length: usize,
+    rules: Vec<RankedRule<'a>>,
+}
+
+#[derive(Serialize)]
+struct RankedRule<'a> {
+    rank: usize,
+    origin: String,
+    #[serde(flatten)]
+    rule: &'a Rule,
+}
+
+/// The program of a key in `sites`.
+#[derive(Serialize)]
+struct SiteProgram {
+    patterns: Vec<RankedPattern>,
+}
+
+#[derive(Serialize)]
+struct RankedPattern {
+    rank: usize,
+    pattern: String,
+    key: String,
+}
+
+/// Redoes the keys that a route has a part in. Gives its site if that must be redone too.
+pub(super) fn lower_route(config: &Config, route: &Route, layout: &mut Layout) -> Option<SiteId> {
+    for (key, paths) in keys(&route.site, &route.path) {
+        let routes: Vec<Route> = (paths.iter())
+            .filter_map(|path| config.get(&Route::id_of(&route.site, path)))
+            .collect();
+        let key = Text::from(key);
+        program::release(layout.routes.get(&key).cloned(), layout);
+        let value = route_value(&key, &routes, layout);
+        put(&mut layout.routes, key, value.as_deref());
+    }
+    matches!(route.path, PathMatch::Regex(_)).then(|| route.site.clone())
+}
+
+pub(super) fn lower_site(config: &Config, id: &SiteId, layout: &mut Layout) {
+    let table = &id.table;
+    let key = Text::from(match &id.host {
+        HostMatch::Exact(host) => format!("{host}/{table}"),
+        HostMatch::Wildcard(parent) => format!("{parent}/*{table}"),
+        HostMatch::Any => format!("/{table}"),
+        HostMatch::Unrouted => return,
+    });
+    program::release(layout.sites.get(&key).cloned(), layout);
+    let value = config.get::<Site>(&id.to_string()).map(|site| {
+        let mut patterns: Vec<RankedPattern> = (config.entries::<Route>(&Route::regex_ids(id)))
+            .map(|route| RankedPattern {
+                rank: rank(&route.path),
+                pattern: route.path.text().to_owned(),
+                key: regex_key(id, &route.path),
+            })
+            .collect();
+        patterns.sort_by_key(|pattern| Reverse(pattern.rank));
+        let value = format!("{id}:|{}", if site.tls { "tls" } else { "plain" });
+        if patterns.is_empty() {
+            return value;
+        }
+        let program = program::store(&key, &SiteProgram { patterns }, layout);
+        format!("{value}|@{program}")
+    });
+    put(&mut layout.sites, key, value.as_deref());
+}
+
+/// The keys that a path has a part in, each with all the paths that share it, best first.
+fn keys(site: &SiteId, path: &PathMatch) -> Vec<(String, Vec<PathMatch>)> {
+    let whole = |path: &UrlPath| {
+        let mut paths = vec![PathMatch::Exact(path.clone())];
+        paths.extend((!path.as_str().ends_with('/')).then(|| PathMatch::Prefix(path.clone())));
+        (format!("{site}:{path}?"), paths)
+    };
+    let start = |path: &UrlPath| {
+        let mut paths = vec![PathMatch::StartsWith(path.clone())];
+        if path.as_str().ends_with('/') {
+            paths.push(PathMatch::Prefix(path.without_final_slash()));
+        }
+        paths.sort_by_key(|path| (Reverse(rank(path)), path.clone()));
+        (format!("{site}:{path}"), paths)
+    };
+    match path {
+        PathMatch::Exact(path) => vec![whole(path)],
+        PathMatch::StartsWith(path) => vec![start(path)],
+        PathMatch::Prefix(path) if path.as_str() == "/" => vec![start(path)],
+        PathMatch::Prefix(path) => vec![whole(path), start(&path.with_final_slash())],
+        PathMatch::Regex(_) => vec![(regex_key(site, path), vec![path.clone()])],
+        PathMatch::Fallback => vec![(format!("{site}:"), vec![path.clone()])],
+    }
+}
+
+/// No request's lookup starts with this key. Only the site's program leads to it.
+fn regex_key(site: &SiteId, path: &PathMatch) -> String {
+    format!("{site}~{}", content_id(&[path.text().as_bytes()]))
+}
+
+fn rank(path: &PathMatch) -> usize {
+    match path {
+        PathMatch::Exact(_) => 99_999,
+        path => path.text().len(),
+    }
+}
+
+fn route_value(key: &str, routes: &[Route], layout: &mut Layout) -> Option<String> {
+    let rules = routes.iter().flat_map(|route| {
+        route.rules.iter().map(|rule| RankedRule {
+            rank: rank(&route.path),
+            origin: format!("{}/{}", rule.source.namespace, rule.source.name),
+            rule,
+        })
+    });
+    let rules: Vec<RankedRule<'_>> = rules.collect();
+    let RankedRule { rank, origin, rule } = rules.first()?;
+    let redirect = match rule.https_redirect {
+        HttpsRedirect::WithTls => Some("with_tls"),
+        HttpsRedirect::Never => Some("never"),
+        HttpsRedirect::Always => None,
+    };
+    if let ([target], Some(redirect)) = (&rule.targets[..], redirect)
+        && target.weight > 0
+        && rule.conditions.is_empty()
+        && rule.filters.is_empty()
+    {
+        return Some(format!("{}|{redirect}|{origin}|{rank}", target.backend));
+    }
+    let key_length = key.len();
+    let program = program::store(key, &Choices { key_length, rules }, layout);
+    Some(format!("{SCRIPTED}{program}"))
+}

@@ -1,0 +1,70 @@
+//! The container's limits, which HAProxy does not read by itself.
+
+use std::{fs, path::Path, thread};
+
+use nix::sys::resource::{Resource, getrlimit};
+
+/// A busy connection holds two buffers, and TLS state beside them.
+const BYTES_PER_CONNECTION: u64 = 96 * 1024;
+/// HAProxy sizes its descriptor table up front, so an unlimited container still needs a ceiling.
+const MOST_CONNECTIONS: u64 = 65_536;
+
+/// The defaults for HAProxy's threads and connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limits {
+    pub(crate) threads: u32,
+    pub(crate) connections: u32,
+}
+
+impl Limits {
+    pub(crate) fn of_this_process() -> Self {
+        // The standard library takes the cgroup's CPU quota into account.
+        let cpus = thread::available_parallelism().map_or(1, usize::from);
+        let files = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(_, hard)| hard);
+        Self::within(cpus, memory_limit(), files)
+    }
+
+    pub(crate) fn within(cpus: usize, memory: Option<u64>, files: u64) -> Self {
+        // Each connection has a descriptor on both sides. Half the memory is left for routes.
+        let by_files = files.saturating_sub(512) / 2;
+        let by_memory = memory.map_or(u64::MAX, |bytes| bytes / 2 / BYTES_PER_CONNECTION);
+        Self {
+            threads: cpus.clamp(1, 64) as u32,
+            connections: by_files.min(by_memory).clamp(64, MOST_CONNECTIONS) as u32,
+        }
+    }
+}
+
+/// The lowest limit on this process's cgroup or its parents, under either cgroup version.
+fn memory_limit() -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let files = groups.lines().filter_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        match controllers {
+            "" => Some(("/sys/fs/cgroup", group, "memory.max")),
+            "memory" => Some(("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes")),
+            _ => None,
+        }
+    });
+    files
+        .flat_map(|(root, group, file)| {
+            let groups = Path::new(group).ancestors();
+            groups.map(move |group| Path::new(root).join(group).join(file))
+        })
+        .filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok())
+        .min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_limit_decides() {
+        let connections = |memory, files| Limits::within(2, memory, files).connections;
+        assert_eq!(connections(Some(768 << 20), 1 << 20), 4096);
+        assert_eq!(connections(Some(768 << 20), 4096), 1792);
+        assert_eq!(connections(None, 1 << 30), 65_536);
+        assert_eq!(Limits::within(200, None, 1024).threads, 64);
+    }
+}

@@ -1,0 +1,173 @@
+//! Decides how to get from what HAProxy runs to what is wanted. It does no I/O.
+
+use std::cmp::Reverse;
+
+use imbl::{OrdMap, ordmap::DiffItem};
+use tokio::time::Instant;
+
+use crate::{
+    ReloadReason,
+    command::{self, Command},
+    folder::{ROUTES, SITES},
+    haproxy::Release,
+    layout::{Layout, Resource, Text},
+    retired::Retired,
+};
+
+/// What the current worker holds.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Running {
+    pub(crate) layout: Layout,
+    pub(crate) retired: Retired,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Plan {
+    Unchanged,
+    Runtime(Script),
+    Reload(ReloadReason),
+}
+
+/// Commands in stages. A stage is sent only if the one before it worked whole.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Script {
+    /// Makes what no map points at yet.
+    pub(crate) prepare: Vec<Command>,
+    /// Edits the maps, then withdraws what they no longer point at.
+    pub(crate) switch: Vec<Command>,
+}
+
+/// The same skeleton is taken for granted: the caller compares that.
+pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Plan {
+    let mut script = Script::default();
+    let mut withdrawals = Vec::new();
+    for difference in running.layout.resources.diff(&desired.resources) {
+        match difference {
+            DiffItem::Add(resource @ Resource::Backend(name), profile) => {
+                if running.retired.contains(resource) {
+                    // The servers that left with it were never disabled.
+                    let servers = running.retired.servers(name);
+                    script.prepare.extend(servers.filter_map(command::disable));
+                    let publish = command::enable(resource).filter(|_| release.adds_backends());
+                    script.prepare.extend(publish);
+                } else if release.adds_backends() {
+                    script.prepare.extend(command::create(resource, profile));
+                } else {
+                    return Plan::Reload(ReloadReason::NewBackend);
+                }
+            }
+            DiffItem::Add(resource, _) if running.retired.contains(resource) => {
+                script.prepare.extend(command::enable(resource));
+            }
+            DiffItem::Add(resource, text)
+            | DiffItem::Update {
+                new: (resource @ Resource::DefaultCertificate(_), text),
+                ..
+            } => script.prepare.extend(command::create(resource, text)),
+            DiffItem::Update { .. } => return Plan::Reload(ReloadReason::Repair),
+            DiffItem::Remove(resource, _) => withdrawals.extend(withdraw(resource, desired)),
+        }
+    }
+    script.switch = edit_maps(&running.layout, desired);
+    script.switch.extend(withdrawals);
+    if script == Script::default() {
+        return Plan::Unchanged;
+    }
+    Plan::Runtime(script)
+}
+
+fn withdraw(resource: &Resource, desired: &Layout) -> Option<Command> {
+    match resource {
+        Resource::Binding { .. } => command::delete(resource),
+        // A backend that goes keeps its servers, for requests that have just picked it.
+        Resource::Server { backend, .. } => {
+            let stays = (desired.resources).contains_key(&Resource::Backend(backend.clone()));
+            command::disable(resource).filter(|_| stays)
+        }
+        _ => None,
+    }
+}
+
+/// Orders the edits so that every request gets its old result or its new one, never a third.
+///
+/// The most specific key wins a lookup. So new keys go in from the most specific down, then values
+/// change, then old keys go out from the least specific up. A site's routes are there before it
+/// and after it.
+fn edit_maps(running: &Layout, desired: &Layout) -> Vec<Command> {
+    let routes = Edits::between(ROUTES, &running.routes, &desired.routes, |key| {
+        // The last resort of a table is behind the routes of every site.
+        if key.ends_with("/!:") { 0 } else { key.len() }
+    });
+    let sites = Edits::between(SITES, &running.sites, &desired.sites, |key| {
+        match (key.starts_with('/'), key.contains('*')) {
+            (true, _) => 0,
+            (false, true) => 1,
+            (false, false) => 2,
+        }
+    });
+    [
+        routes.add,
+        routes.set,
+        sites.add,
+        sites.set,
+        sites.delete,
+        routes.delete,
+    ]
+    .concat()
+}
+
+struct Edits {
+    add: Vec<Command>,
+    set: Vec<Command>,
+    delete: Vec<Command>,
+}
+
+impl Edits {
+    fn between(
+        map: &str,
+        old: &OrdMap<Text, Text>,
+        new: &OrdMap<Text, Text>,
+        specificity: fn(&str) -> usize,
+    ) -> Self {
+        let (mut add, mut set, mut delete) = (Vec::new(), Vec::new(), Vec::new());
+        for difference in old.diff(new) {
+            match difference {
+                DiffItem::Add(key, value) => add.push((key, value)),
+                DiffItem::Update { new, .. } => set.push(new),
+                DiffItem::Remove(key, _) => delete.push(key),
+            }
+        }
+        add.sort_by_key(|(key, _)| Reverse(specificity(key)));
+        delete.sort_by_key(|key| specificity(key));
+        let write = |verb: &str, entries: Vec<(&Text, &Text)>| {
+            let line = |(key, value)| Command::new(format!("{verb} map {map} {key} {value}"));
+            entries.into_iter().map(line).collect()
+        };
+        let line = |key| Command::new(format!("del map {map} {key}"));
+        Self {
+            add: write("add", add),
+            set: write("set", set),
+            delete: delete.into_iter().map(line).collect(),
+        }
+    }
+}
+
+impl Running {
+    /// Records that the plan for `desired` was carried out.
+    pub(crate) fn advance(&mut self, desired: &Layout, now: Instant) {
+        for difference in self.layout.resources.diff(&desired.resources) {
+            match difference {
+                DiffItem::Add(resource, _) => self.retired.remove(resource),
+                DiffItem::Update { .. } | DiffItem::Remove(Resource::Binding { .. }, _) => {}
+                DiffItem::Remove(resource, _) => self.retired.insert(resource.clone(), now),
+            }
+        }
+        self.layout = desired.clone();
+    }
+}
+
+impl Script {
+    pub(crate) fn len(&self) -> usize {
+        self.prepare.len() + self.switch.len()
+    }
+}

@@ -1,0 +1,168 @@
+//! The rules that every request passes. A plain route takes two map lookups and no Lua.
+
+use holdfast_common::value::{Name, UrlPath};
+
+use crate::{
+    Settings,
+    folder::{self, ROUTES, SITES, TRUSTED},
+    layout::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
+};
+
+/// The most trusted proxies that the client's address is looked for behind.
+const TRUSTED_HOPS: usize = 5;
+
+pub(super) struct Frontend<'a> {
+    pub(super) binds: &'a [String],
+    pub(super) table: &'a Name,
+    pub(super) tls: bool,
+    pub(super) settings: &'a Settings,
+}
+
+impl Frontend<'_> {
+    pub(super) fn lines(&self) -> Vec<String> {
+        let mut lines = self.binds();
+        let rules = [self.forwarding(), self.routing(), self.https_redirect()].concat();
+        lines.extend(rules.iter().map(|rule| format!("http-request {rule}")));
+        lines.extend([
+            "http-after-response lua.respond if { var(txn.respond) -m found }".to_owned(),
+            "http-after-response add-header server holdfast unless { res.fhdr(server) -m found }"
+                .to_owned(),
+            "use_backend %[var(txn.route),field(1,|)]".to_owned(),
+            format!("default_backend {UNAVAILABLE}"),
+        ]);
+        lines
+    }
+
+    fn trusts(&self) -> bool {
+        !self.settings.trusted_proxies.is_empty()
+    }
+
+    fn binds(&self) -> Vec<String> {
+        let tls = match self.tls {
+            true => format!(
+                " ssl crt-list {} alpn h2,http/1.1",
+                folder::crt_list(self.table)
+            ),
+            false => String::new(),
+        };
+        let binds = self.binds.iter();
+        let mut lines: Vec<String> = binds.map(|bind| format!("bind {bind}{tls}")).collect();
+        if self.settings.proxy_protocol {
+            let mut rule = "tcp-request connection expect-proxy layer4".to_owned();
+            if self.trusts() {
+                rule += &format!(" if {{ src -f {TRUSTED} }}");
+            }
+            lines.push(rule);
+        }
+        lines
+    }
+
+    /// Replaces the forwarding headers, or completes those of a trusted proxy.
+    fn forwarding(&self) -> Vec<String> {
+        let (scheme, port) = if self.tls {
+            ("https", 443)
+        } else {
+            ("http", 80)
+        };
+        let mut rules = Vec::new();
+        let (mut stranger, mut absent) = ("", false);
+        if self.trusts() {
+            (stranger, absent) = (" unless { var(txn.peer) -m found }", true);
+            rules.push(format!("set-var(txn.peer) src if {{ src -f {TRUSTED} }}"));
+            rules.extend((1..=TRUSTED_HOPS).map(|hop| {
+                format!("set-src req.hdr_ip(x-forwarded-for,-{hop}) if {{ src -f {TRUSTED} }}")
+            }));
+        }
+        rules.push(format!("del-header x-forwarded- -m beg{stranger}"));
+        rules.push(format!("del-header forwarded{stranger}"));
+        rules.push("del-header proxy".to_owned());
+        let add = |name: &str, value: &str, condition: &str| {
+            let absent = if absent {
+                format!(" !{{ req.fhdr({name}) -m found }}")
+            } else {
+                String::new()
+            };
+            let keyword = if absent.is_empty() && condition.is_empty() {
+                ""
+            } else {
+                " if"
+            };
+            format!("add-header {name} {value}{keyword}{condition}{absent}")
+        };
+        if self.trusts() {
+            let chain =
+                "set-header x-forwarded-for \"%[req.fhdr(x-forwarded-for)], %[var(txn.peer)]\"";
+            rules.push(format!(
+                "{chain} if {{ req.fhdr_cnt(x-forwarded-for) eq 1 }}"
+            ));
+            rules.push(
+                "add-header x-forwarded-for %[var(txn.peer)] if { req.fhdr_cnt(x-forwarded-for) gt 1 }"
+                    .to_owned(),
+            );
+        }
+        // The port that the client used is in Host: the one bound here is hidden behind a Service.
+        let named_port = " { req.fhdr(host),port_only gt 0 }";
+        rules.extend([
+            add("x-forwarded-for", "%[src]", ""),
+            add("x-forwarded-host", "%[req.fhdr(host)]", ""),
+            add("x-forwarded-proto", scheme, ""),
+            add(
+                "x-forwarded-port",
+                "%[req.fhdr(host),port_only]",
+                named_port,
+            ),
+        ]);
+        let no_port = "!{ req.fhdr(x-forwarded-port) -m found }";
+        if self.trusts() {
+            rules.push(format!("add-header x-forwarded-port 443 if {no_port} {{ req.hdr(x-forwarded-proto,1) -i https }}"));
+        }
+        rules.extend([
+            format!("add-header x-forwarded-port {port} if {no_port}"),
+            "set-header x-real-ip %[src]".to_owned(),
+            "add-header x-request-id %[uuid] unless { req.fhdr(x-request-id) -m found }".to_owned(),
+        ]);
+        rules
+    }
+
+    /// Sets `txn.site` and `txn.route`, in the forms that `layout::routes` describes.
+    fn routing(&self) -> Vec<String> {
+        let table = self.table;
+        let host = "req.fhdr(host),host_only,rtrim(.)";
+        let no_site = "unless { var(txn.site) -m found }";
+        let plain = UrlPath::PLAIN;
+        vec![
+            format!("set-var(txn.site) {host},concat(/{table}),map_str({SITES})"),
+            format!(
+                "set-var(txn.site) {host},field(2,.,0),concat(/*{table}),map_str({SITES}) {no_site}"
+            ),
+            format!("set-var(txn.site) str(/{table}),map_str({SITES},{table}/!:|plain) {no_site}"),
+            "set-var(txn.path) path".to_owned(),
+            format!(
+                "set-var(txn.route) var(txn.site),field(1,|),concat(,txn.path,?),map_beg({ROUTES})"
+            ),
+            format!(
+                "set-var(txn.route) str({table}/!:),map_beg({ROUTES},{NOT_FOUND}|with_tls||0) \
+                 unless {{ var(txn.route) -m found }}"
+            ),
+            // A path that is not in its normal spelling is looked up again once it is.
+            format!(
+                "set-var(txn.route) str({SCRIPTED}) \
+                 if {{ path -m reg '[^a-zA-Z0-9{plain}]|/[./]' }} || {{ var(txn.site) -m sub @ }}"
+            ),
+            "lua.route if { var(txn.route) -m sub @ }".to_owned(),
+        ]
+    }
+
+    fn https_redirect(&self) -> Vec<String> {
+        if self.tls {
+            return Vec::new();
+        }
+        vec![
+            "redirect location https://%[req.fhdr(host),host_only]%[pathq] code 308 if \
+             { var(txn.site),field(2,|) -m str tls } { var(txn.route),field(2,|) -m str with_tls } \
+             !{ req.hdr(x-forwarded-proto,1) -i https } \
+             !{ var(txn.path) -m beg /.well-known/acme-challenge/ }"
+                .to_owned(),
+        ]
+    }
+}

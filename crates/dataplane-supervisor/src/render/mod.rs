@@ -1,0 +1,93 @@
+//! The files that HAProxy loads at a start or a reload.
+
+mod frontend;
+mod skeleton;
+
+use std::collections::BTreeMap;
+
+use holdfast_common::Config;
+
+pub(crate) use self::skeleton::{Environment, Skeleton};
+use crate::{
+    Settings,
+    folder::{self, MAIN, PROGRAMS, ROUTES, SITES, TRUSTED},
+    layout::{Layout, Lowering, Resource},
+};
+
+/// Contents by path, relative to HAProxy's working folder.
+pub(crate) type Files = BTreeMap<String, String>;
+
+const SCRIPTS: [(&str, &str); 5] = [
+    ("config/main.lua", include_str!("../lua/main.lua")),
+    ("config/filters.lua", include_str!("../lua/filters.lua")),
+    ("config/program.lua", include_str!("../lua/program.lua")),
+    ("config/request.lua", include_str!("../lua/request.lua")),
+    ("config/router.lua", include_str!("../lua/router.lua")),
+];
+
+pub(crate) fn files(skeleton: &Skeleton, layout: &Layout) -> Files {
+    let mut files = data_files(layout);
+    let main = files.entry(MAIN.to_owned()).or_default();
+    main.insert_str(0, &skeleton.text);
+    files.insert(TRUSTED.to_owned(), skeleton.trusted_proxies.clone());
+    files.extend(SCRIPTS.map(|(name, text)| (name.to_owned(), text.to_owned())));
+    files
+}
+
+/// The part of the files that the socket can change too.
+fn data_files(layout: &Layout) -> Files {
+    let mut files = Files::from([SITES, ROUTES, PROGRAMS].map(|name| (name.into(), String::new())));
+    let mut add = |file: &str, text: &str| match files.get_mut(file) {
+        Some(content) => content.push_str(text),
+        None => _ = files.insert(file.to_owned(), text.to_owned()),
+    };
+    for (file, map) in [(SITES, &layout.sites), (ROUTES, &layout.routes)] {
+        for (key, value) in map {
+            add(file, &format!("{key} {value}\n"));
+        }
+    }
+    for (resource, text) in &layout.resources {
+        let file = folder::file_of(resource).unwrap_or_default();
+        match resource {
+            Resource::DefaultCertificate(table) => {
+                add(&file, text);
+                add(&folder::crt_list(table), &format!("{file} *\n"));
+            }
+            Resource::Certificate(_) => add(&file, text),
+            Resource::Binding { table, certificate } => {
+                let line = format!("{} {text}\n", folder::certificate(certificate));
+                add(&folder::crt_list(table), &line);
+            }
+            Resource::Backend(name) => {
+                add(MAIN, &format!("\nbackend {name} from profile.{text}\n"));
+                for (server, arguments) in layout.servers(name) {
+                    add(MAIN, &format!("  server {server} {arguments}\n"));
+                }
+            }
+            Resource::Server { .. } => {}
+            Resource::Program(key) => add(PROGRAMS, &format!("{key} {text}\n")),
+        }
+    }
+    files
+}
+
+/// The text of the files that a configuration leads to, without certificates or keys.
+///
+/// Ports and limits are each replica's own, so the skeleton shows typical ones.
+pub fn preview(config: &Config, settings: &Settings, with_skeleton: bool) -> String {
+    let mut lowering = Lowering::new("".into());
+    lowering.update(config);
+    let layout = lowering.layout();
+    let mut files = data_files(layout);
+    for file in layout.resources.keys().filter_map(folder::file_of) {
+        files.remove(&file);
+    }
+    if with_skeleton {
+        let skeleton = Skeleton::new(&Environment::typical(), settings, layout);
+        let main = files.entry(MAIN.to_owned()).or_default();
+        main.insert_str(0, &skeleton.text);
+    }
+    let files = files.iter().filter(|(_, text)| !text.is_empty());
+    let sections = files.map(|(name, text)| format!("# {name}\n{}\n", text.trim()));
+    sections.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,42 @@
+//! What an operator sets for one replica's HAProxy.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use ipnet::IpNet;
+
+/// Settings that can change while HAProxy runs. One that alters the skeleton causes a reload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// HAProxy's threads; by default, the container's CPU limit.
+    pub threads: Option<NonZeroU32>,
+    /// The most client connections; by default, what the container's memory and files allow.
+    pub max_connections: Option<NonZeroU32>,
+    /// Whether connections start with a PROXY header: those from the trusted proxies, or all if
+    /// none is listed.
+    pub proxy_protocol: bool,
+    /// Senders whose forwarding headers are believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// The most workers that may finish connections after reloads. The oldest is ended first.
+    pub max_old_workers: usize,
+    /// How long such a worker may live on.
+    pub old_worker_timeout: Duration,
+    /// How long open requests may take once the replica stops.
+    pub drain_timeout: Duration,
+    /// How often HAProxy's live state is compared with the snapshot.
+    pub audit_period: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            max_connections: None,
+            proxy_protocol: false,
+            trusted_proxies: Vec::new(),
+            max_old_workers: 8,
+            old_worker_timeout: Duration::from_secs(3600),
+            drain_timeout: Duration::from_secs(60),
+            audit_period: Duration::from_secs(30),
+        }
+    }
+}

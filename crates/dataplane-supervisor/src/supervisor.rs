@@ -1,0 +1,172 @@
+//! Sets a replica's data plane up, runs it, and takes it down.
+
+use std::{collections::BTreeSet, io, net::SocketAddr, path::PathBuf, sync::Arc};
+
+use holdfast_common::Snapshot;
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    BinaryError, Monitor, Settings, State,
+    apply::Proxy,
+    drain::drain,
+    folder::{ADMIN_SOCKET, Folder},
+    haproxy::{Binary, Port, Socket},
+    layout::{Lowering, Text},
+    limits::Limits,
+    render::Environment,
+    store::{self, Store},
+    work::Work,
+};
+
+/// What is fixed for the life of a supervisor.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The HAProxy binary, or a name to find on `PATH`.
+    pub haproxy: PathBuf,
+    /// Holds the sockets, HAProxy's files and the last good snapshot.
+    pub state_dir: PathBuf,
+    /// Where plain HTTP is served.
+    pub http_bind: SocketAddr,
+    /// Where HTTPS is served.
+    pub https_bind: SocketAddr,
+}
+
+/// A reason why a supervisor cannot run at all.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// HAProxy is missing or unfit.
+    #[error(transparent)]
+    Binary(#[from] BinaryError),
+    /// The state folder cannot be used.
+    #[error("cannot use the state folder {0}: {1}; name a writable one with --state-dir")]
+    Folder(PathBuf, io::Error),
+    /// A port cannot be bound.
+    #[error("cannot listen on {1}: {2}; free the port or choose another with {0}")]
+    Bind(&'static str, SocketAddr, io::Error),
+    /// The self-signed default certificate cannot be made.
+    #[error("cannot make a default certificate: {0}")]
+    Certificate(#[from] rcgen::Error),
+}
+
+/// One replica's data plane, checked and holding its ports, but not yet running.
+pub struct Supervisor {
+    binary: Binary,
+    folder: Arc<Folder>,
+    ports: [Port; 2],
+    fallback: Text,
+    state: watch::Sender<State>,
+}
+
+impl Supervisor {
+    /// Checks HAProxy, and takes the state folder and the ports.
+    pub fn new(options: &Options) -> Result<Self, StartError> {
+        let binary = Binary::inspect(&options.haproxy)?;
+        let folder = Folder::open(&options.state_dir)
+            .map_err(|error| StartError::Folder(options.state_dir.clone(), error))?;
+        let bind = |flag: &'static str, address: SocketAddr| {
+            Port::bind(address).map_err(|error| StartError::Bind(flag, address, error))
+        };
+        let state = State {
+            version: binary.version.clone(),
+            ..State::default()
+        };
+        Ok(Self {
+            ports: [
+                bind("--http-bind", options.http_bind)?,
+                bind("--https-bind", options.https_bind)?,
+            ],
+            binary,
+            folder: Arc::new(folder),
+            fallback: self_signed()?,
+            state: watch::Sender::new(state),
+        })
+    }
+
+    /// The last good snapshot that an earlier process left in the state folder.
+    pub fn stored_snapshot(&self) -> Option<Snapshot> {
+        store::load(&self.folder.snapshot())
+    }
+
+    /// A view that stays valid while the supervisor runs.
+    pub fn monitor(&self) -> Monitor {
+        Monitor {
+            state: self.state.subscribe(),
+            socket: Socket::new(&self.folder, ADMIN_SOCKET),
+        }
+    }
+
+    /// Serves each snapshot until `stop`, then drains. HAProxy starts with the first snapshot.
+    ///
+    /// The work runs on a thread of its own: nothing else in the process can hold it up, and
+    /// HAProxy's life is tied to that thread.
+    pub async fn run(
+        self,
+        snapshots: watch::Receiver<Option<Snapshot>>,
+        settings: watch::Receiver<Settings>,
+        stop: CancellationToken,
+    ) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let (done, ended) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("supervisor".to_owned());
+        thread.spawn(move || {
+            runtime.block_on(self.supervise(snapshots, settings, stop));
+            runtime.shutdown_background();
+            _ = done.send(());
+        })?;
+        ended
+            .await
+            .map_err(|_| io::Error::other("the supervisor panicked"))
+    }
+
+    async fn supervise(
+        self,
+        snapshots: watch::Receiver<Option<Snapshot>>,
+        settings: watch::Receiver<Settings>,
+        stop: CancellationToken,
+    ) {
+        let [http, https] = &self.ports;
+        let environment = Environment {
+            release: self.binary.release,
+            limits: Limits::of_this_process(),
+            http: http.binds(),
+            https: https.binds(),
+            hosts: http.hosts(),
+        };
+        let inherited = self.ports.iter().flat_map(Port::descriptors).collect();
+        let store = Store::new(self.folder.snapshot());
+        let saving = tokio::spawn(store::keep(store, self.state.subscribe()));
+        let proxy = Proxy::new(self.binary, self.folder, inherited, self.state.clone());
+        let lowering = Lowering::new(self.fallback);
+        let mut work = Work::new(
+            environment,
+            proxy,
+            lowering,
+            snapshots,
+            settings.clone(),
+            self.state,
+        );
+        work.follow(&stop).await;
+
+        let mut ports: BTreeSet<u16> = self.ports.iter().filter_map(Port::number).collect();
+        ports.extend(work.lowering.layout().listeners.keys());
+        drop(self.ports);
+        let limit = settings.borrow().drain_timeout;
+        if let Some(master) = work.proxy.master.take() {
+            drain(master, &ports, limit).await;
+        }
+        // Closing the state's channel ends the store's task, after its last write.
+        drop(work);
+        _ = saving.await;
+    }
+}
+
+fn self_signed() -> Result<Text, rcgen::Error> {
+    let key = rcgen::KeyPair::generate()?;
+    let mut parameters = rcgen::CertificateParams::new(["default.holdfast.invalid".to_owned()])?;
+    (parameters.distinguished_name).push(rcgen::DnType::CommonName, "Holdfast default certificate");
+    let certificate = parameters.self_signed(&key)?;
+    Ok((key.serialize_pem() + &certificate.pem()).into())
+}
