@@ -1,1 +1,24 @@
 //! Watches Kubernetes objects and translates them into Holdfast's routing model.
+//!
+//! `cluster` or `manifests` feeds the `Objects` cache on every warm replica. While this replica
+//! holds the Lease, `translate` turns what changed into snapshot entries and [`Problem`]s, and
+//! `publish` hands them to the link. Nothing here knows the HAProxy process.
+
+mod certificate;
+mod cluster;
+mod manifests;
+mod objects;
+mod problem;
+mod progress;
+mod publish;
+mod resource;
+mod settings;
+mod translate;
+
+pub use cluster::{Cluster, Standby};
+pub use manifests::{Folder, ManifestError, Manifests};
+pub use problem::{Problem, Reason};
+pub use progress::Progress;
+pub use resource::ObjectName;
+pub use settings::{PublishedAddress, Settings};
+pub use translate::Translation;

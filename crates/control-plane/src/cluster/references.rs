@@ -1,0 +1,133 @@
+//! Keeps count of who refers to each Secret and ConfigMap, and has them fetched.
+
+use std::collections::{BTreeSet, HashMap};
+
+use holdfast_common::value::Name;
+use kube::Client;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    fetch::{self, Demand},
+    watch::Message,
+};
+use crate::{
+    ObjectName, Settings,
+    objects::{Input, Objects, Touched, Update},
+    resource::{ConfigMap, DataKind, Reference, Secret},
+    translate::references,
+};
+
+pub(super) struct References {
+    client: Client,
+    out: mpsc::Sender<Message>,
+    /// Whether each namespace needs its own watch.
+    by_namespace: bool,
+    /// What each Ingress refers to; under none, what the settings do.
+    made: HashMap<Option<ObjectName>, Vec<Reference>>,
+    counts: HashMap<Reference, usize>,
+    unfetched: BTreeSet<Reference>,
+    /// Started on first need, so that no right is needed for what is never used.
+    fetchers: HashMap<(DataKind, Option<Name>), mpsc::UnboundedSender<Demand>>,
+}
+
+impl References {
+    pub(super) fn new(client: Client, by_namespace: bool, out: mpsc::Sender<Message>) -> Self {
+        Self {
+            client,
+            out,
+            by_namespace,
+            made: HashMap::new(),
+            counts: HashMap::new(),
+            unfetched: BTreeSet::new(),
+            fetchers: HashMap::new(),
+        }
+    }
+
+    /// One of those that have not arrived yet.
+    pub(super) fn awaited(&self) -> Option<&Reference> {
+        self.unfetched.first()
+    }
+
+    /// Follows what was touched, and drops from the cache what nothing refers to any more.
+    pub(super) fn update(
+        &mut self,
+        objects: &mut Objects,
+        settings: &Settings,
+        touched: &Touched,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let mut owners = BTreeSet::new();
+        let mut suspects = Vec::new();
+        for input in touched {
+            match input {
+                Input::Ingress(name) => _ = owners.insert(Some(name.clone())),
+                Input::Classes => {
+                    owners.extend(objects.ingresses.keys().cloned().map(Some).chain([None]));
+                }
+                Input::Data(reference) => suspects.push(reference.clone()),
+                _ => {}
+            }
+        }
+        for owner in owners {
+            let new = match &owner {
+                None => references(None, settings),
+                Some(name) => (objects.ingresses.get(name))
+                    .filter(|ingress| objects.is_ours(ingress, settings))
+                    .map_or(Vec::new(), |it| references(Some(it), settings)),
+            };
+            for reference in &new {
+                if !self.counts.contains_key(reference) {
+                    self.unfetched.insert(reference.clone());
+                    self.demand(reference, Demand::Want, tasks);
+                }
+                *self.counts.entry(reference.clone()).or_default() += 1;
+            }
+            for old in self.made.remove(&owner).unwrap_or_default() {
+                self.counts
+                    .entry(old.clone())
+                    .and_modify(|count| *count -= 1);
+                suspects.push(old);
+            }
+            if !new.is_empty() {
+                self.made.insert(owner, new);
+            }
+        }
+        for reference in suspects {
+            if self.counts.get(&reference).is_none_or(|count| *count == 0) {
+                self.counts.remove(&reference);
+                self.unfetched.remove(&reference);
+                self.demand(&reference, Demand::Forget, tasks);
+                objects.apply(Update::Remove(reference.id()), &mut Touched::new());
+            } else if objects.data(&reference).is_some() {
+                self.unfetched.remove(&reference);
+            }
+        }
+    }
+
+    fn demand(
+        &mut self,
+        of: &Reference,
+        demand: fn(ObjectName) -> Demand,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let namespace = self.by_namespace.then(|| of.name.namespace.clone());
+        let fetcher = self
+            .fetchers
+            .entry((of.kind, namespace.clone()))
+            .or_insert_with(|| {
+                let (sender, demands) = mpsc::unbounded_channel();
+                let (client, kind, out) = (self.client.clone(), of.kind, self.out.clone());
+                match kind {
+                    DataKind::Secret => tasks.spawn(fetch::serve::<Secret>(
+                        client, kind, namespace, demands, out,
+                    )),
+                    DataKind::ConfigMap => tasks.spawn(fetch::serve::<ConfigMap>(
+                        client, kind, namespace, demands, out,
+                    )),
+                };
+                sender
+            });
+        // If the task has died, its set reports that.
+        _ = fetcher.send(demand(of.name.clone()));
+    }
+}

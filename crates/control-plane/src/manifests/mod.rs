@@ -1,0 +1,86 @@
+//! Objects from files instead of a cluster.
+
+mod files;
+mod follow;
+mod parse;
+
+use std::{
+    fmt,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use self::files::Files;
+pub use self::follow::Folder;
+use crate::{
+    Settings, Translation,
+    objects::{Objects, Touched},
+    translate::translate,
+};
+
+/// Manifests that were read once.
+pub struct Manifests {
+    pub(crate) objects: Objects,
+    /// What could not be read. Everything else was.
+    pub errors: Vec<ManifestError>,
+}
+
+/// A file, or one object in it, that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+pub struct ManifestError {
+    /// The file.
+    pub path: PathBuf,
+    /// The line, counted from 1, where it is known.
+    pub line: Option<usize>,
+    /// The object, the field and the cause, as far as they are known.
+    pub message: String,
+}
+
+impl Manifests {
+    /// Reads files, and folders with all below them. `-` is standard input.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut files = Files::default();
+        let mut errors = Vec::new();
+        for path in paths {
+            if path == Path::new("-") {
+                let mut bytes = Vec::new();
+                let read = std::io::stdin()
+                    .take(files::LARGEST + 1)
+                    .read_to_end(&mut bytes);
+                errors.extend(files.set(path, read.map(|_| bytes)));
+                continue;
+            }
+            for file in files::list(path, &mut errors) {
+                errors.extend(files.set(&file, files::read(&file)));
+            }
+        }
+        let mut objects = Objects::standalone();
+        errors.extend(files.merge(&mut objects, &mut Touched::new()));
+        Self { objects, errors }
+    }
+
+    /// What they render to.
+    pub fn translate(&self, settings: &Settings) -> Translation {
+        translate(&self.objects, settings)
+    }
+}
+
+impl ManifestError {
+    fn new(path: &Path, line: Option<usize>, message: impl fmt::Display) -> Self {
+        Self {
+            path: path.to_owned(),
+            line,
+            message: message.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for ManifestError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}

@@ -1,0 +1,206 @@
+//! Reads one file as people save it: YAML or JSON, in several documents or lists.
+
+use std::{fmt, marker::PhantomData, path::Path};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::Value;
+
+use super::ManifestError;
+use crate::resource::{
+    ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Meta, Object, ObjectId, Secret, Service,
+};
+
+#[derive(Default)]
+pub(super) struct Parsed {
+    pub(super) objects: Vec<Object>,
+    /// The objects that are there but cannot be read, by name where they have one.
+    pub(super) broken: Vec<Option<ObjectId>>,
+    pub(super) errors: Vec<ManifestError>,
+}
+
+/// An error here means that nothing in the file can be trusted.
+pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Parsed, ManifestError> {
+    // Windows tools write a byte order mark, and some write UTF-16.
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    let mut reader = Reader {
+        path,
+        text: &text,
+        place: Vec::new(),
+        parsed: Parsed::default(),
+    };
+    for (index, document) in documents(path, &text)?.into_iter().enumerate() {
+        reader.place = vec![index];
+        reader.read(document, None);
+    }
+    Ok(reader.parsed)
+}
+
+fn documents(path: &Path, text: &str) -> Result<Vec<Value>, ManifestError> {
+    // Several JSON objects in a row, as `jq` writes them, are not YAML.
+    if let Ok(values) = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect()
+    {
+        return Ok(values);
+    }
+    let document = |input: serde_yaml::Deserializer<'_>| {
+        let mut value = serde_yaml::Value::deserialize(input)
+            .map_err(|error| ManifestError::new(path, line_of(&error), error))?;
+        let merged = value.apply_merge().map_err(|error| error.to_string());
+        let json = merged.and_then(|()| serde_json::to_value(value).map_err(|it| it.to_string()));
+        json.map_err(|error| ManifestError::new(path, None, error))
+    };
+    serde_yaml::Deserializer::from_str(text)
+        .map(document)
+        .collect()
+}
+
+fn line_of(error: &serde_yaml::Error) -> Option<usize> {
+    error.location().map(|location| location.line())
+}
+
+struct Reader<'a> {
+    path: &'a Path,
+    text: &'a str,
+    /// The number of the document, then of the item in each list around the object.
+    place: Vec<usize>,
+    parsed: Parsed,
+}
+
+impl Reader<'_> {
+    /// The items of a typed list, such as an `IngressList`, take their kind from it.
+    fn read(&mut self, mut value: Value, inherited: Option<(&str, &str)>) {
+        let field = |name: &str| value.get(name).and_then(Value::as_str).map(str::to_owned);
+        let kind = field("kind").or(inherited.map(|it| it.0.to_owned()));
+        let version = field("apiVersion").or(inherited.map(|it| it.1.to_owned()));
+        let (kind, version) = (kind.unwrap_or_default(), version.unwrap_or_default());
+        let items = match (&mut value, kind.strip_suffix("List")) {
+            (Value::Array(items), _) => Some(std::mem::take(items)),
+            (value, Some(_)) => value
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .map(std::mem::take),
+            _ => None,
+        };
+        if let Some(items) = items {
+            for (index, item) in items.into_iter().enumerate() {
+                self.place.push(index);
+                self.read(
+                    item,
+                    kind.strip_suffix("List").map(|kind| (kind, &*version)),
+                );
+                self.place.pop();
+            }
+            return;
+        }
+        match kind.as_str() {
+            Ingress::KIND => self.object::<Ingress>(&value, &version),
+            IngressClass::KIND => self.object::<IngressClass>(&value, &version),
+            Service::KIND => self.object::<Service>(&value, &version),
+            EndpointSlice::KIND => self.object::<EndpointSlice>(&value, &version),
+            Secret::KIND => self.object::<Secret>(&value, &version),
+            ConfigMap::KIND => self.object::<ConfigMap>(&value, &version),
+            "" if value.is_string() || !version.is_empty() || value.get("metadata").is_some() => {
+                self.refuse::<Refused>(None, "the document has no kind".to_owned());
+            }
+            _ => {}
+        }
+    }
+
+    fn object<K: Kind>(&mut self, value: &Value, version: &str) {
+        let group = version.split_once('/').map_or("", |(group, _)| group);
+        if ![K::GROUP, "", "extensions"].contains(&group) {
+            return;
+        }
+        let meta = value
+            .get("metadata")
+            .and_then(|meta| Meta::deserialize(meta).ok());
+        let id = meta.map(|meta| ObjectId::of::<K>(&meta));
+        let title = id
+            .as_ref()
+            .map_or(K::KIND.to_owned(), |id| format!("{} {}", id.kind, id.name));
+        let wanted = format!("{}/v1", K::GROUP);
+        let wanted = wanted.trim_start_matches('/');
+        if version != wanted {
+            let message =
+                format!("{title}: apiVersion: {version:?} is not supported; use {wanted}");
+            return self.refuse::<Refused>(id, message);
+        }
+        match serde_path_to_error::deserialize::<_, K>(value) {
+            Ok(object) => self.parsed.objects.push(object.into_object()),
+            // Serde quotes what it found, which in a Secret may be a key.
+            Err(error) if K::KIND == Secret::KIND && id.is_some() => {
+                self.refuse::<K>(
+                    id,
+                    format!("{title}: {}: must be a map of texts", error.path()),
+                );
+            }
+            Err(error) => self.refuse::<K>(id, format!("{title}: {error}")),
+        }
+    }
+
+    /// Finds the line by reading the object as a `T` once more, this time from the text.
+    fn refuse<T: for<'de> Deserialize<'de>>(&mut self, id: Option<ObjectId>, message: String) {
+        fn line<T: for<'de> Deserialize<'de>>(text: &str, place: &[usize]) -> Option<usize> {
+            let (document, items) = place.split_first()?;
+            let input = serde_yaml::Deserializer::from_str(text).nth(*document)?;
+            line_of(&Item::<T>(items, PhantomData).deserialize(input).err()?)
+        }
+        // Each search reads the text again, so a file full of faults gets lines for the first few.
+        let search = || {
+            line::<T>(self.text, &self.place).or_else(|| line::<Refused>(self.text, &self.place))
+        };
+        let line = (self.parsed.errors.len() < 20).then(search).flatten();
+        self.parsed
+            .errors
+            .push(ManifestError::new(self.path, line, message));
+        self.parsed.broken.push(id);
+    }
+}
+
+/// Nothing reads as this, so trying gives the line where a value starts.
+type Refused = std::net::Ipv4Addr;
+
+/// Reads the `T` that is nested in lists at these positions.
+struct Item<'a, T>(&'a [usize], PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> DeserializeSeed<'de> for Item<'_, T> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        match self.0 {
+            [] => T::deserialize(input).map(drop),
+            _ => input.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Item<'_, T> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while map.next_key::<String>()?.is_some_and(|key| key != "items") {
+            map.next_value::<IgnoredAny>()?;
+        }
+        map.next_value_seed(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let Some((index, deeper)) = self.0.split_first() else {
+            return Ok(());
+        };
+        for _ in 0..*index {
+            items.next_element::<IgnoredAny>()?;
+        }
+        items
+            .next_element_seed(Item::<T>(deeper, PhantomData))
+            .map(drop)
+    }
+}

@@ -1,0 +1,166 @@
+//! The cache of objects, which says what each update touched.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::{
+    ObjectName, Settings,
+    resource::{
+        ConfigMap, Data, DataKind, EndpointSlice, Ingress, IngressClass, Kind, Object, ObjectId,
+        Reference, Secret, Service,
+    },
+    settings::CONTROLLER,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Objects {
+    /// Whether this is a set of files: all that exists is here, and no IngressClass need be.
+    pub(crate) standalone: bool,
+    pub(crate) ingresses: HashMap<ObjectName, Box<Ingress>>,
+    classes: BTreeMap<ObjectName, Box<IngressClass>>,
+    pub(crate) services: HashMap<ObjectName, Box<Service>>,
+    slices: HashMap<ObjectName, Box<EndpointSlice>>,
+    /// Pairs of a Service and one of its slices.
+    slices_by_service: BTreeSet<(ObjectName, Option<ObjectName>)>,
+    data: HashMap<Reference, Data>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Update {
+    Put(Object),
+    Remove(ObjectId),
+}
+
+/// Something that a translation can depend on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Input {
+    Ingress(ObjectName),
+    Classes,
+    Service(ObjectName),
+    /// The slices of a Service.
+    Endpoints(ObjectName),
+    Data(Reference),
+}
+
+pub(crate) type Touched = BTreeSet<Input>;
+
+impl Objects {
+    pub(crate) fn standalone() -> Self {
+        Self {
+            standalone: true,
+            ..Self::default()
+        }
+    }
+
+    /// Applies an update, and notes what it changed in meaning.
+    pub(crate) fn apply(&mut self, update: Update, touched: &mut Touched) {
+        match update {
+            Update::Put(object) => self.put(object, touched),
+            Update::Remove(id) => self.remove(id, touched),
+        }
+    }
+
+    fn put(&mut self, object: Object, touched: &mut Touched) {
+        let name = object.id().name;
+        match object {
+            Object::Ingress(new) => {
+                if !(self.ingresses.get(&name)).is_some_and(|old| old.means_the_same(&new)) {
+                    touched.insert(Input::Ingress(name.clone()));
+                }
+                self.ingresses.insert(name, new);
+            }
+            Object::IngressClass(new) => {
+                let same = |old: &IngressClass| {
+                    old.spec == new.spec && old.is_default() == new.is_default()
+                };
+                if !self.classes.get(&name).is_some_and(|old| same(old)) {
+                    touched.insert(Input::Classes);
+                }
+                self.classes.insert(name, new);
+            }
+            Object::Service(new) => {
+                if self
+                    .services
+                    .get(&name)
+                    .is_none_or(|old| old.spec != new.spec)
+                {
+                    touched.insert(Input::Service(name.clone()));
+                }
+                self.services.insert(name, new);
+            }
+            Object::EndpointSlice(new) => {
+                let same = |old: &EndpointSlice| {
+                    (&old.endpoints, &old.ports, &old.metadata.labels)
+                        == (&new.endpoints, &new.ports, &new.metadata.labels)
+                };
+                if self.slices.get(&name).is_some_and(|old| same(old)) {
+                    return;
+                }
+                self.remove_slice(&name, touched);
+                if let Some(service) = new.service() {
+                    touched.insert(Input::Endpoints(service.clone()));
+                    self.slices_by_service.insert((service, Some(name.clone())));
+                    self.slices.insert(name, new);
+                }
+            }
+            Object::Data(reference, data) => {
+                if self.data.get(&reference) != Some(&data) {
+                    touched.insert(Input::Data(reference.clone()));
+                    self.data.insert(reference, data);
+                }
+            }
+        }
+    }
+
+    fn remove(&mut self, ObjectId { kind, name }: ObjectId, touched: &mut Touched) {
+        let mut remove_data = |kind: DataKind, name: ObjectName| {
+            let reference = Reference { kind, name };
+            self.data.remove(&reference).map(|_| Input::Data(reference))
+        };
+        let input = match kind {
+            Secret::KIND => remove_data(DataKind::Secret, name),
+            ConfigMap::KIND => remove_data(DataKind::ConfigMap, name),
+            Ingress::KIND => self.ingresses.remove(&name).map(|_| Input::Ingress(name)),
+            IngressClass::KIND => self.classes.remove(&name).map(|_| Input::Classes),
+            Service::KIND => self.services.remove(&name).map(|_| Input::Service(name)),
+            _ => return self.remove_slice(&name, touched),
+        };
+        touched.extend(input);
+    }
+
+    fn remove_slice(&mut self, name: &ObjectName, touched: &mut Touched) {
+        if let Some(service) = self.slices.remove(name).and_then(|old| old.service()) {
+            (self.slices_by_service).remove(&(service.clone(), Some(name.clone())));
+            touched.insert(Input::Endpoints(service));
+        }
+    }
+
+    pub(crate) fn slices(&self, service: &ObjectName) -> Vec<&EndpointSlice> {
+        let pairs = self.slices_by_service.range((service.clone(), None)..);
+        let own = pairs.take_while(|(owner, _)| owner == service);
+        own.filter_map(|(_, name)| Some(&**self.slices.get(name.as_ref()?)?))
+            .collect()
+    }
+
+    /// None while it has not been fetched.
+    pub(crate) fn data(&self, reference: &Reference) -> Option<&Data> {
+        let missing = self.standalone.then_some(&Data::Missing);
+        self.data.get(reference).or(missing)
+    }
+
+    /// Whether an Ingress is ours to serve.
+    ///
+    /// Naming our class is enough unless another controller owns that class. So deleting the
+    /// IngressClass by mistake, or creating it last, takes no route down.
+    pub(crate) fn is_ours(&self, ingress: &Ingress, settings: &Settings) -> bool {
+        let mut classes = self.classes.values();
+        let ours = classes.find(|class| class.metadata.name.as_str() == settings.ingress_class);
+        if ours.is_some_and(|class| class.spec.controller != CONTROLLER) {
+            return false;
+        }
+        match ingress.class() {
+            Some(class) => class == settings.ingress_class,
+            None if self.standalone && self.classes.is_empty() => true,
+            None => ours.is_some_and(|class| class.is_default()),
+        }
+    }
+}

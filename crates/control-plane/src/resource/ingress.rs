@@ -1,0 +1,163 @@
+//! Ingress and IngressClass, of `networking.k8s.io/v1`.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::{Kind, Meta, Object, list, nullable, service::Status};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct Ingress {
+    pub(crate) metadata: Meta,
+    #[serde(default, deserialize_with = "nullable")]
+    pub(crate) spec: IngressSpec,
+    #[serde(default, deserialize_with = "nullable")]
+    pub(crate) status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct IngressSpec {
+    pub(crate) ingress_class_name: Option<String>,
+    pub(crate) default_backend: Option<Box<IngressBackend>>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) tls: Box<[IngressTls]>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) rules: Box<[IngressRule]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct IngressTls {
+    #[serde(deserialize_with = "list")]
+    pub(crate) hosts: Box<[String]>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) secret_name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct IngressRule {
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) host: String,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) http: IngressHttp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct IngressHttp {
+    #[serde(deserialize_with = "list")]
+    pub(crate) paths: Box<[IngressPath]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct IngressPath {
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) path: String,
+    pub(crate) path_type: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) backend: IngressBackend,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct IngressBackend {
+    pub(crate) service: Option<ServiceBackend>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct ServiceBackend {
+    pub(crate) name: String,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) port: BackendPort,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct BackendPort {
+    pub(crate) name: Option<String>,
+    pub(crate) number: Option<i64>,
+}
+
+/// A port of a Service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum PortReference {
+    Number(u16),
+    Name(holdfast_common::value::Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct IngressClass {
+    pub(crate) metadata: Meta,
+    #[serde(default, deserialize_with = "nullable")]
+    pub(crate) spec: IngressClassSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct IngressClassSpec {
+    pub(crate) controller: String,
+}
+
+impl Ingress {
+    /// The class that it names, in the field or else in the old annotation.
+    pub(crate) fn class(&self) -> Option<&str> {
+        let annotation = || self.metadata.annotations.get("kubernetes.io/ingress.class");
+        let class = self.spec.ingress_class_name.as_deref().or_else(annotation);
+        class.filter(|class| !class.is_empty())
+    }
+
+    /// Whether both translate alike.
+    pub(crate) fn means_the_same(&self, other: &Self) -> bool {
+        let (one, two) = (&self.metadata, &other.metadata);
+        self.spec == other.spec
+            && one.annotations == two.annotations
+            && one.creation_timestamp == two.creation_timestamp
+    }
+}
+
+impl IngressClass {
+    pub(crate) fn is_default(&self) -> bool {
+        let annotations = &self.metadata.annotations;
+        annotations.get("ingressclass.kubernetes.io/is-default-class") == Some("true")
+    }
+}
+
+impl Kind for Ingress {
+    const KIND: &'static str = "Ingress";
+    const GROUP: &'static str = "networking.k8s.io";
+    const PLURAL: &'static str = "ingresses";
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_object(self) -> Object {
+        Object::Ingress(Box::new(self))
+    }
+}
+
+impl Kind for IngressClass {
+    const KIND: &'static str = "IngressClass";
+    const GROUP: &'static str = "networking.k8s.io";
+    const PLURAL: &'static str = "ingressclasses";
+    const NAMESPACED: bool = false;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_object(self) -> Object {
+        Object::IngressClass(Box::new(self))
+    }
+}
+
+impl fmt::Display for PortReference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => write!(f, "{name}"),
+        }
+    }
+}

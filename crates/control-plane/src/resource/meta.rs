@@ -1,0 +1,160 @@
+//! The metadata that every object has.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use holdfast_common::{
+    model::Source,
+    value::{Invalid, Name},
+};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::nullable;
+
+/// Annotations under other prefixes are dropped as they are read: some hold whole objects.
+const KEPT_ANNOTATIONS: [&str; 4] = [
+    "kubernetes.io/ingress.class",
+    "ingressclass.kubernetes.io/is-default-class",
+    "nginx.ingress.kubernetes.io/",
+    "holdfast.dev/",
+];
+const KEPT_LABELS: [&str; 1] = ["kubernetes.io/service-name"];
+
+/// A namespace and a name, written `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectName {
+    pub(crate) namespace: Name,
+    pub(crate) name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Meta {
+    #[serde(deserialize_with = "name")]
+    pub(crate) name: Name,
+    #[serde(default = "default_namespace", deserialize_with = "namespace")]
+    pub(crate) namespace: Name,
+    pub(crate) uid: Option<Box<str>>,
+    pub(crate) resource_version: Option<Box<str>>,
+    /// RFC 3339 in UTC, which sorts as text.
+    pub(crate) creation_timestamp: Option<Box<str>>,
+    #[serde(default, deserialize_with = "annotations")]
+    pub(crate) annotations: Pairs,
+    #[serde(default, deserialize_with = "labels")]
+    pub(crate) labels: Pairs,
+}
+
+/// A small sorted map.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Pairs(Box<[(String, String)]>);
+
+impl Pairs {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl Meta {
+    pub(crate) fn object_name(&self) -> ObjectName {
+        self.sibling(self.name.clone())
+    }
+
+    /// Another object in the same namespace.
+    pub(crate) fn sibling(&self, name: Name) -> ObjectName {
+        let namespace = self.namespace.clone();
+        ObjectName { namespace, name }
+    }
+}
+
+impl ObjectName {
+    pub(crate) fn source(&self, kind: &'static str) -> Source {
+        Source {
+            kind: Name::fixed(kind),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    /// Checks the name of an object. With `_` ruled out, joined names cannot collide.
+    pub(crate) fn check(text: &str) -> Result<Name, Invalid> {
+        if text.contains('_') || text.len() > 253 {
+            let cause = "is not a name: use up to 253 letters, digits, '-' and '.'";
+            return Err(Invalid::new(text, cause));
+        }
+        Name::parse(text)
+    }
+}
+
+impl From<&Source> for ObjectName {
+    fn from(source: &Source) -> Self {
+        Self {
+            namespace: source.namespace.clone(),
+            name: source.name.clone(),
+        }
+    }
+}
+
+impl FromStr for ObjectName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parts = text.split_once('/');
+        let (namespace, name) = parts.ok_or_else(|| Invalid::new(text, "is not namespace/name"))?;
+        Ok(Self {
+            namespace: Self::check(namespace)?,
+            name: Self::check(name)?,
+        })
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+fn default_namespace() -> Name {
+    Name::fixed("default")
+}
+
+fn name<'de, D: Deserializer<'de>>(input: D) -> Result<Name, D::Error> {
+    ObjectName::check(&String::deserialize(input)?).map_err(serde::de::Error::custom)
+}
+
+fn namespace<'de, D: Deserializer<'de>>(input: D) -> Result<Name, D::Error> {
+    match nullable::<D, String>(input)?.as_str() {
+        "" => Ok(default_namespace()),
+        text => ObjectName::check(text).map_err(serde::de::Error::custom),
+    }
+}
+
+fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Pairs, D::Error> {
+    kept(input, &KEPT_ANNOTATIONS)
+}
+
+fn labels<'de, D: Deserializer<'de>>(input: D) -> Result<Pairs, D::Error> {
+    kept(input, &KEPT_LABELS)
+}
+
+fn kept<'de, D: Deserializer<'de>>(input: D, prefixes: &[&str]) -> Result<Pairs, D::Error> {
+    let mut pairs = texts(input)?;
+    pairs.retain(|key, _| prefixes.iter().any(|prefix| key.starts_with(prefix)));
+    Ok(Pairs(pairs.into_iter().collect()))
+}
+
+/// Reads a map of texts, taking an unquoted `true` or `10` as the text that was meant.
+pub(super) fn texts<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let values: BTreeMap<String, Value> = nullable(input)?;
+    let text = |(key, value)| match value {
+        Value::String(text) => (key, text),
+        Value::Null => (key, String::new()),
+        value => (key, value.to_string()),
+    };
+    Ok(values.into_iter().map(text).collect())
+}

@@ -1,0 +1,87 @@
+//! Kubernetes objects, cut down to the fields that Holdfast reads.
+//!
+//! The same types read the API's JSON and a folder's YAML. Values that users write stay plain text
+//! here, so that one bad field becomes a problem of its own and not an unreadable object.
+
+mod data;
+mod endpoint_slice;
+mod ingress;
+mod meta;
+mod service;
+
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+
+pub use self::meta::ObjectName;
+pub(crate) use self::{
+    data::{ConfigMap, Contents, Data, DataKind, Reference, Secret},
+    endpoint_slice::{Endpoint, EndpointSlice},
+    ingress::{Ingress, IngressBackend, IngressClass, IngressPath, PortReference},
+    meta::Meta,
+    service::{Address, Service},
+};
+
+/// An object of any kind that Holdfast reads.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Object {
+    Ingress(Box<Ingress>),
+    IngressClass(Box<IngressClass>),
+    Service(Box<Service>),
+    EndpointSlice(Box<EndpointSlice>),
+    Data(Reference, Data),
+}
+
+/// Names an [`Object`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ObjectId {
+    pub(crate) kind: &'static str,
+    pub(crate) name: ObjectName,
+}
+
+/// A kind of object, and where the API serves it.
+pub(crate) trait Kind: DeserializeOwned + Send + Sync + 'static {
+    const KIND: &'static str;
+    const GROUP: &'static str;
+    const PLURAL: &'static str;
+    const NAMESPACED: bool = true;
+
+    fn meta(&self) -> &Meta;
+    fn into_object(self) -> Object;
+}
+
+impl Object {
+    pub(crate) fn id(&self) -> ObjectId {
+        fn id<K: Kind>(object: &K) -> ObjectId {
+            ObjectId::of::<K>(object.meta())
+        }
+        match self {
+            Self::Ingress(object) => id(&**object),
+            Self::IngressClass(object) => id(&**object),
+            Self::Service(object) => id(&**object),
+            Self::EndpointSlice(object) => id(&**object),
+            Self::Data(reference, _) => reference.id(),
+        }
+    }
+}
+
+impl ObjectId {
+    pub(crate) fn of<K: Kind>(meta: &Meta) -> Self {
+        Self {
+            kind: K::KIND,
+            name: meta.object_name(),
+        }
+    }
+}
+
+/// Reads `null` as the empty value, as Go writes empty lists and people leave keys blank.
+fn nullable<'de, D, T>(input: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+/// Reads a list, or `null`, with no spare capacity: a cache holds many short ones.
+fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Box<[T]>, D::Error> {
+    nullable(input)
+}

@@ -1,0 +1,158 @@
+//! From a Service and a port to the addresses that take requests.
+
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+};
+
+use holdfast_common::{
+    model::{Backend, Endpoints},
+    value::{Hostname, Name, is_local_address},
+};
+
+use super::view::{Fault, View};
+use crate::{
+    ObjectName, Reason,
+    resource::{Endpoint, IngressBackend, Meta, PortReference, Service},
+};
+
+/// A backend as a rule names it. Its name needs no Service, so a Service's changes leave routes alone.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct BackendWish {
+    service: ObjectName,
+    port: PortReference,
+}
+
+/// Where a backend's addresses are to be found.
+pub(super) enum Location<'a> {
+    /// In the Service's slices, under this port name.
+    Slices(&'a Service, &'a str),
+    Known(Endpoints),
+}
+
+impl BackendWish {
+    pub(super) fn new(owner: &Meta, backend: &IngressBackend) -> Result<Self, String> {
+        let service = backend.service.as_ref();
+        let service =
+            service.ok_or("it must name a service; resource backends are not supported")?;
+        let name = ObjectName::check(&service.name).map_err(|it| format!("service.name: {it}"))?;
+        let port_name = service.port.name.as_deref().filter(|name| !name.is_empty());
+        let port = match (service.port.number.filter(|number| *number != 0), port_name) {
+            (Some(number), None) => u16::try_from(number)
+                .map(PortReference::Number)
+                .map_err(|_| format!("service.port.number: {number} is not from 1 to 65535"))?,
+            (None, Some(name)) if name.parse::<u64>().is_ok() => {
+                return Err(format!(
+                    "service.port.name: {name} is a number; use port.number"
+                ));
+            }
+            (None, Some(name)) => ObjectName::check(name)
+                .map(PortReference::Name)
+                .map_err(|error| format!("service.port.name: {error}"))?,
+            _ => return Err("service.port must have either a number or a name".to_owned()),
+        };
+        let service = owner.sibling(name);
+        Ok(Self { service, port })
+    }
+
+    pub(super) fn name(&self) -> Name {
+        let port = match &self.port {
+            PortReference::Number(number) => Name::from(*number),
+            PortReference::Name(name) => name.clone(),
+        };
+        Name::join(&[&self.service.namespace, &self.service.name, &port])
+    }
+
+    pub(super) fn locate<'a>(&self, view: &View<'a>) -> Result<Location<'a>, Fault> {
+        let name = &self.service;
+        let missing = |fault: &str| (Reason::MissingService, format!("Service {name} {fault}"));
+        let service = view
+            .service(name)
+            .ok_or_else(|| missing("does not exist"))?;
+        let no_port = || missing(&format!("has no TCP port {}", self.port));
+        let port = service.port(&self.port);
+        let Some(external) = service.external_name() else {
+            return Ok(Location::Slices(service, &port.ok_or_else(no_port)?.name));
+        };
+        // Such a Service need not list its ports.
+        let port = match (port, &self.port) {
+            (Some(port), _) => port.target(),
+            (None, PortReference::Number(number)) => *number,
+            (None, PortReference::Name(_)) => return Err(no_port()),
+        };
+        let endpoints =
+            external_endpoints(external, port, view.settings.allow_local_external_names);
+        let unusable = |fault| {
+            (
+                Reason::UnusableService,
+                format!("Service {name}: externalName {fault}"),
+            )
+        };
+        endpoints.map(Location::Known).map_err(unusable)
+    }
+
+    pub(super) fn resolve(&self, view: &View<'_>) -> Backend {
+        let endpoints = match self.locate(view) {
+            Ok(Location::Known(endpoints)) => endpoints,
+            Ok(Location::Slices(service, port)) => {
+                let slices = view.slices(&self.service).into_iter();
+                let endpoints = slices.filter_map(|slice| {
+                    let port = slice.port(port)?;
+                    Some(slice.endpoints.iter().map(move |endpoint| (endpoint, port)))
+                });
+                Endpoints::Addresses(choose(endpoints.flatten().collect(), service))
+            }
+            Err(_) => Endpoints::default(),
+        };
+        let name = self.name();
+        Backend { name, endpoints }
+    }
+}
+
+fn external_endpoints(name: &str, port: u16, allow_local: bool) -> Result<Endpoints, String> {
+    let (endpoints, is_local) = match name.parse::<IpAddr>() {
+        Ok(ip) => (
+            Endpoints::Addresses([SocketAddr::new(ip, port)].into()),
+            is_local_address(ip),
+        ),
+        Err(_) => {
+            let host = Hostname::parse(name).map_err(|error| error.to_string())?;
+            let is_local = host.as_str().rsplit('.').next() == Some("localhost");
+            let endpoints = Endpoints::Dns {
+                host,
+                port,
+                allow_local,
+            };
+            (endpoints, is_local)
+        }
+    };
+    if is_local && !allow_local {
+        return Err(format!(
+            "{name} is loopback or link-local, which needs --allow-local-external-names"
+        ));
+    }
+    Ok(endpoints)
+}
+
+/// The ready endpoints or, if there are none, those that still answer while they shut down.
+fn choose(mut endpoints: Vec<(&Endpoint, u16)>, service: &Service) -> BTreeSet<SocketAddr> {
+    let any_ready = endpoints
+        .iter()
+        .any(|(it, _)| it.ready && it.address.is_some());
+    endpoints.retain(|(it, _)| if any_ready { it.ready } else { it.draining });
+    // A dual-stack Pod is listed once in each family, and should get one share.
+    let ipv6_first = service
+        .spec
+        .ip_families
+        .first()
+        .is_some_and(|it| &**it == "IPv6");
+    let is_primary = |it: &Endpoint| it.address.is_some_and(|ip| ip.is_ipv6() == ipv6_first);
+    let primary = endpoints.iter().filter(|(it, _)| is_primary(it));
+    let pods: BTreeSet<&str> = primary.filter_map(|(it, _)| it.pod.as_deref()).collect();
+    let is_twin =
+        |it: &Endpoint| !is_primary(it) && it.pod.as_deref().is_some_and(|pod| pods.contains(pod));
+    let endpoints = endpoints.iter().filter(|(it, _)| !is_twin(it));
+    endpoints
+        .filter_map(|(it, port)| Some(SocketAddr::new(it.address?, *port)))
+        .collect()
+}

@@ -1,0 +1,211 @@
+//! Turns objects into the routing model, redoing only what a change touches. It does no I/O.
+//!
+//! Each object is translated alone, into [`Claim`]s on keys of the snapshot. Then each key is
+//! settled among its claims. Both steps read through a [`View`], which records what they read, and
+//! that record decides what the next change redoes.
+
+mod backend;
+mod claim;
+mod ingress;
+mod outcome;
+mod readers;
+mod set_aside;
+mod settle;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod view;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use holdfast_common::{Config, Rejection};
+use imbl::OrdSet;
+
+pub(crate) use self::view::references;
+use self::{
+    claim::{Claim, Key, Precedence},
+    outcome::Outcome,
+    readers::Readers,
+    set_aside::SetAside,
+    view::View,
+};
+use crate::{
+    ObjectName, Problem, Settings,
+    objects::{Input, Objects, Touched},
+};
+
+/// The result of translating a set of objects.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Translation {
+    /// What to serve.
+    pub config: Config,
+    /// What is wrong. An object with a problem is served as far as it can be.
+    pub problems: OrdSet<Arc<Problem>>,
+}
+
+/// A piece of work whose result is kept until something that it read changes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Unit {
+    /// What the settings ask for by themselves.
+    Settings,
+    Ingress(ObjectName),
+    /// The settling of one key.
+    Key(Key),
+}
+
+/// Where a claim sorts. Only the start of a search has no precedence.
+type Place = (Key, Option<Precedence>);
+
+/// A translation that follows changes.
+pub(crate) struct Translator {
+    settings: Settings,
+    translation: Translation,
+    claims: BTreeMap<Place, Box<Claim>>,
+    /// The claims that each object has made.
+    claimed: HashMap<Unit, Box<[Place]>>,
+    problems: HashMap<Unit, Vec<Arc<Problem>>>,
+    readers: Readers,
+    set_aside: SetAside,
+    stale: BTreeSet<Unit>,
+}
+
+impl Translator {
+    /// `inherited` is what the replicas serve now. It supplies the last good certificates, and
+    /// starting from it keeps the first delta small.
+    pub(crate) fn new(objects: &Objects, settings: Settings, inherited: Config) -> Self {
+        let empty = Config::default();
+        let keys = inherited
+            .changes_since(&empty)
+            .map(|it| Unit::Key(it.key.into()));
+        let ingresses = objects.ingresses.keys().cloned().map(Unit::Ingress);
+        Self {
+            settings,
+            stale: keys.chain(ingresses).chain([Unit::Settings]).collect(),
+            translation: Translation {
+                config: inherited.clone(),
+                problems: OrdSet::new(),
+            },
+            claims: BTreeMap::new(),
+            claimed: HashMap::new(),
+            problems: HashMap::new(),
+            readers: Readers::default(),
+            set_aside: SetAside::default(),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn translation(&self) -> &Translation {
+        &self.translation
+    }
+
+    /// Marks the work that read these inputs.
+    pub(crate) fn touch(&mut self, objects: &Objects, touched: &Touched) {
+        for input in touched {
+            match input {
+                Input::Ingress(name) => _ = self.stale.insert(Unit::Ingress(name.clone())),
+                Input::Classes => {
+                    let all = objects.ingresses.keys().cloned();
+                    self.stale.extend(all.map(Unit::Ingress));
+                }
+                _ => self.stale.extend(self.readers.of(input).cloned()),
+            }
+        }
+    }
+
+    /// Takes note of an entry that a replica's HAProxy refused.
+    pub(crate) fn reject(&mut self, rejection: &Rejection) {
+        if self.set_aside.add(rejection, &self.translation.config) {
+            self.stale.insert(Unit::Key(rejection.key.as_str().into()));
+        }
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
+    /// Redoes all marked work. Objects sort before keys, so each key is settled once.
+    pub(crate) fn update(&mut self, objects: &Objects) {
+        while let Some(unit) = self.stale.pop_first() {
+            let view = View::new(objects, &self.settings, &self.translation.config);
+            let outcome = match &unit {
+                Unit::Settings => tls::default_certificate(&view),
+                Unit::Ingress(name) => (objects.ingresses.get(name))
+                    .filter(|it| objects.is_ours(it, &self.settings))
+                    .map(|it| ingress::translate(it, &view))
+                    .unwrap_or_default(),
+                Unit::Key(key) => {
+                    let settled = settle::settle(self.claims_on(key), &view);
+                    self.readers.set(&unit, view.finish().0);
+                    self.write(key, settled);
+                    continue;
+                }
+            };
+            let (inputs, complete) = view.finish();
+            self.readers.set(&unit, inputs);
+            // Until its Secrets have been fetched, an object stays as it was.
+            if complete {
+                self.record(unit, outcome);
+            }
+        }
+    }
+
+    fn claims_on<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Claim> + Clone {
+        let claims = self.claims.range((key.clone(), None)..);
+        claims.map_while(move |((other, _), claim)| (other == key).then_some(&**claim))
+    }
+
+    fn record(&mut self, unit: Unit, outcome: Outcome) {
+        for place in self.claimed.remove(&unit).unwrap_or_default() {
+            self.claims.remove(&place);
+            self.stale.insert(Unit::Key(place.0));
+        }
+        let mut places = Vec::with_capacity(outcome.claims.len());
+        for claim in outcome.claims {
+            let place = (claim.wish.key(), Some(claim.precedence.clone()));
+            self.stale.insert(Unit::Key(place.0.clone()));
+            self.claims.insert(place.clone(), Box::new(claim));
+            places.push(place);
+        }
+        if !places.is_empty() {
+            self.claimed.insert(unit.clone(), places.into());
+        }
+        self.set_problems(unit, outcome.problems);
+    }
+
+    fn write(&mut self, key: &Key, settled: settle::Settled) {
+        let mut problems = settled.problems;
+        let config = &mut self.translation.config;
+        if let Some(reason) = self.set_aside.write(key, settled.entry.as_deref(), config) {
+            problems.extend(
+                self.claims_on(key)
+                    .filter_map(|claim| claim.rejected(&reason)),
+            );
+        }
+        self.set_problems(Unit::Key(key.clone()), problems);
+    }
+
+    fn set_problems(&mut self, unit: Unit, problems: Vec<Problem>) {
+        let all = &mut self.translation.problems;
+        for old in self.problems.remove(&unit).unwrap_or_default() {
+            all.remove(&old);
+        }
+        if !problems.is_empty() {
+            let problems: Vec<Arc<Problem>> = problems.into_iter().map(Arc::new).collect();
+            all.extend(problems.iter().cloned());
+            self.problems.insert(unit, problems);
+        }
+    }
+}
+
+/// Translates everything from scratch.
+pub(crate) fn translate(objects: &Objects, settings: &Settings) -> Translation {
+    let mut translator = Translator::new(objects, settings.clone(), Config::default());
+    translator.update(objects);
+    translator.translation
+}

@@ -1,0 +1,64 @@
+//! What one object asks for, and what is wrong with it.
+
+use std::{fmt::Display, sync::Arc};
+
+use holdfast_common::model::Source;
+
+use super::claim::{Claim, Claimant, Field, Precedence, Tier, Wish};
+use crate::{Problem, Reason};
+
+#[derive(Debug, Default)]
+pub(super) struct Outcome {
+    pub(super) claims: Vec<Claim>,
+    pub(super) problems: Vec<Problem>,
+}
+
+/// An [`Outcome`] in the making.
+pub(super) struct Draft {
+    claimant: Arc<Claimant>,
+    pub(super) outcome: Outcome,
+}
+
+impl Draft {
+    /// An object with no creation time, as in a file, counts as the newest.
+    pub(super) fn new(source: Source, created: Option<&str>) -> Self {
+        let created = created.unwrap_or("9999").into();
+        Self {
+            claimant: Arc::new(Claimant { created, source }),
+            outcome: Outcome::default(),
+        }
+    }
+
+    pub(super) fn source(&self) -> &Source {
+        &self.claimant.source
+    }
+
+    pub(super) fn claim(&mut self, wish: Wish, tier: Tier, field: Option<Field>) {
+        let precedence = Precedence {
+            tier,
+            claimant: self.claimant.clone(),
+            position: self.outcome.claims.len() as u32,
+        };
+        self.outcome.claims.push(Claim {
+            wish,
+            precedence,
+            field,
+        });
+    }
+
+    pub(super) fn report(&mut self, field: impl Display, reason: Reason, message: impl Display) {
+        self.outcome.problems.push(Problem {
+            object: self.source().clone(),
+            field: field.to_string(),
+            reason,
+            message: message.to_string(),
+        });
+    }
+
+    /// The value, or none after reporting why the field is invalid.
+    pub(super) fn valid<T>(&mut self, field: Field, value: Result<T, impl Display>) -> Option<T> {
+        value
+            .map_err(|error| self.report(field, Reason::Invalid, error))
+            .ok()
+    }
+}

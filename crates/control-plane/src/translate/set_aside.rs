@@ -1,0 +1,73 @@
+//! Entries that a replica's HAProxy refused although they passed every check here.
+
+use std::collections::HashMap;
+
+use holdfast_common::{Config, Encoded, Entry, Rejection, content_id, model::Certificate};
+
+use super::claim::Key;
+
+#[derive(Default)]
+pub(super) struct SetAside {
+    rejections: HashMap<Key, Rejection>,
+    /// What each certificate was before its last change.
+    previous: HashMap<Key, Encoded>,
+}
+
+impl SetAside {
+    /// True if this is news about an entry that is being served.
+    pub(super) fn add(&mut self, rejection: &Rejection, config: &Config) -> bool {
+        let key = rejection.key.as_str();
+        let is_served = config
+            .encoded(key)
+            .is_some_and(|it| is_about(rejection, it.expose()));
+        let known = self.rejections.get(key).map(|it| &it.content);
+        let is_news = is_served && known != Some(&rejection.content);
+        if is_news {
+            self.rejections.insert(key.into(), rejection.clone());
+        }
+        is_news
+    }
+
+    /// Writes an entry to `config`, and gives the reason if it is one that was refused.
+    ///
+    /// A refused certificate gives way to the one before it, which new replicas then get too. Other
+    /// entries stay, as the replica that refused may merely be of an older release.
+    pub(super) fn write(
+        &mut self,
+        key: &Key,
+        entry: Option<&str>,
+        config: &mut Config,
+    ) -> Option<String> {
+        let is_certificate = Certificate::id_in(key).is_some();
+        let rejection = self.rejections.remove(key);
+        let Some(entry) = entry else {
+            self.previous.remove(key);
+            config.remove(key);
+            return None;
+        };
+        let rejection = rejection.filter(|rejection| is_about(rejection, entry));
+        match (
+            rejection.is_some() && is_certificate,
+            self.previous.get(key),
+        ) {
+            (true, Some(previous)) => config.insert_encoded(key, previous.expose()),
+            (true, None) => config.remove(key),
+            (false, _) => {
+                let old = config
+                    .encoded(key)
+                    .filter(|old| is_certificate && old.expose() != entry);
+                self.previous
+                    .extend(old.map(|old| (key.clone(), old.clone())));
+                config.insert_encoded(key, entry);
+            }
+        }
+        let reason = rejection.as_ref()?.reason.clone();
+        self.rejections
+            .extend(rejection.map(|it| (key.clone(), it)));
+        Some(reason)
+    }
+}
+
+fn is_about(rejection: &Rejection, entry: &str) -> bool {
+    rejection.content == content_id(&[entry.as_bytes()])
+}

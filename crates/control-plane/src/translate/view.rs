@@ -1,0 +1,102 @@
+//! The objects as one piece of work sees them, with a record of what it read.
+
+use std::cell::{Cell, RefCell};
+
+use holdfast_common::{Config, Entry};
+
+use super::{ingress, tls};
+use crate::{
+    ObjectName, Reason, Settings,
+    objects::{Input, Objects},
+    resource::{Contents, Data, EndpointSlice, Ingress, Reference, Service},
+};
+
+pub(super) struct View<'a> {
+    objects: &'a Objects,
+    pub(super) settings: &'a Settings,
+    served: &'a Config,
+    inputs: RefCell<Vec<Input>>,
+    complete: Cell<bool>,
+}
+
+/// Why something that an object refers to cannot be used.
+pub(super) type Fault = (Reason, String);
+
+impl<'a> View<'a> {
+    pub(super) fn new(objects: &'a Objects, settings: &'a Settings, served: &'a Config) -> Self {
+        Self {
+            objects,
+            settings,
+            served,
+            inputs: RefCell::default(),
+            complete: Cell::new(true),
+        }
+    }
+
+    fn record(&self, input: Input) {
+        let mut inputs = self.inputs.borrow_mut();
+        if inputs.last() != Some(&input) {
+            inputs.push(input);
+        }
+    }
+
+    pub(super) fn service(&self, name: &ObjectName) -> Option<&'a Service> {
+        self.record(Input::Service(name.clone()));
+        self.objects.services.get(name).map(|service| &**service)
+    }
+
+    pub(super) fn slices(&self, service: &ObjectName) -> Vec<&'a EndpointSlice> {
+        self.record(Input::Endpoints(service.clone()));
+        self.objects.slices(service)
+    }
+
+    pub(super) fn data(&self, reference: &Reference) -> Result<&'a Contents, Fault> {
+        self.record(Input::Data(reference.clone()));
+        let data = self.objects.data(reference);
+        self.complete.set(self.complete.get() && data.is_some());
+        match data {
+            Some(Data::Found(contents)) => Ok(contents),
+            Some(Data::Unreadable(fault)) => Err(unusable(reference, fault)),
+            Some(Data::Missing) | None => {
+                Err((Reason::MissingSecret, format!("{reference} does not exist")))
+            }
+        }
+    }
+
+    /// An entry as it is served now.
+    pub(super) fn served<E: Entry>(&self, id: &str) -> Option<E> {
+        self.served.get(id)
+    }
+
+    /// What was read, and whether all of it had been fetched.
+    pub(super) fn finish(self) -> (Vec<Input>, bool) {
+        (self.inputs.into_inner(), self.complete.get())
+    }
+}
+
+pub(super) fn unusable(reference: &Reference, fault: &str) -> Fault {
+    (Reason::UnusableSecret, format!("{reference}: {fault}"))
+}
+
+/// The Secrets and ConfigMaps that translating an Ingress, or else the settings, would read.
+///
+/// It asks the translation itself, against no objects, so the two cannot disagree.
+pub(crate) fn references(of: Option<&Ingress>, settings: &Settings) -> Vec<Reference> {
+    let is_plain =
+        |it: &Ingress| it.spec.tls.is_empty() && it.metadata.annotations.iter().next().is_none();
+    if of.is_some_and(is_plain) {
+        return Vec::new();
+    }
+    let (objects, config) = (Objects::default(), Config::default());
+    let view = View::new(&objects, settings, &config);
+    match of {
+        Some(it) => ingress::translate(it, &view),
+        None => tls::default_certificate(&view),
+    };
+    let inputs = view.finish().0.into_iter();
+    let reference = |input| match input {
+        Input::Data(reference) => Some(reference),
+        _ => None,
+    };
+    inputs.filter_map(reference).collect()
+}
