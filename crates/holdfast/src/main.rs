@@ -1,2 +1,37 @@
-//! A Kubernetes ingress controller with HAProxy inside.
-fn main() {}
+//! The `holdfast` binary: flags, wiring and the admin server.
+
+mod admin;
+mod cli;
+mod logging;
+mod render;
+mod run;
+mod server;
+
+use std::process::ExitCode;
+
+use cli::{Cli, Command};
+
+fn main() -> ExitCode {
+    let outcome = match Cli::from_process().command {
+        Command::Run(flags) => run::main(*flags),
+        Command::Render(flags) => render::main(&flags),
+    };
+    outcome.unwrap_or_else(|error| {
+        logging::fatal(&error);
+        ExitCode::FAILURE
+    })
+}
+
+/// Two threads keep the Lease renewed while one renders. More would only cost memory.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(2).enable_all().build()
+}
+
+/// Writes to standard output. A reader that leaves early, as `head` does, is no error.
+fn print(text: &str) -> std::io::Result<()> {
+    match std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}

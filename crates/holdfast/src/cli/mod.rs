@@ -1,0 +1,149 @@
+//! The command line. Each flag is also an environment variable and a key of the settings file.
+
+pub(crate) mod file;
+mod run;
+mod values;
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::anyhow;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use holdfast_control_plane::{ObjectName, Settings};
+
+pub(crate) use self::run::{CertRotation, Mode, RunFlags};
+
+/// A Kubernetes ingress controller with HAProxy inside.
+#[derive(Debug, Parser)]
+#[command(name = "holdfast", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Serves the Ingresses of a cluster, or of a folder of manifests
+    #[command(after_help = "Examples:
+  holdfast run --publish-service holdfast/holdfast
+  holdfast run --manifests ./examples --http-bind 127.0.0.1:8080
+
+A flag beats its environment variable, which beats the key in the --config file.")]
+    Run(Box<RunFlags>),
+    /// Prints the HAProxy files that manifests render to, without keys
+    #[command(after_help = "Examples:
+  holdfast render -f ./examples
+  helm template ./my-chart | holdfast render -f -")]
+    Render(RenderFlags),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RenderFlags {
+    /// A file or folder of manifests, or - for standard input; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Prints the fixed part of haproxy.cfg too
+    #[arg(long)]
+    pub(crate) skeleton: bool,
+    #[command(flatten)]
+    pub(crate) routing: RoutingFlags,
+}
+
+/// What decides how objects are translated.
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "Routing")]
+pub(crate) struct RoutingFlags {
+    /// The class of the Ingresses to serve
+    #[arg(long, default_value = "holdfast", value_name = "NAME")]
+    pub(crate) ingress_class: String,
+    /// The TLS Secret for hosts that have none [default: a self-signed certificate]
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub(crate) default_certificate: Option<ObjectName>,
+    /// Lets an ExternalName Service lead to a loopback or link-local address
+    #[arg(long)]
+    pub(crate) allow_local_external_names: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "Logs")]
+pub(crate) struct LogFlags {
+    /// The form of log lines
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    pub(crate) log_format: LogFormat,
+    /// error, warn, info, debug or trace, or a filter such as info,haproxy=debug
+    #[arg(long, default_value = "info", value_name = "LEVEL", value_parser = values::log_level)]
+    pub(crate) log_level: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl RoutingFlags {
+    pub(crate) fn settings(&self) -> Settings {
+        Settings {
+            ingress_class: self.ingress_class.clone(),
+            default_certificate: self.default_certificate.clone(),
+            allow_local_external_names: self.allow_local_external_names,
+            ..Settings::default()
+        }
+    }
+}
+
+impl Cli {
+    /// The command line of this process. It exits on `--help` and on a mistake.
+    pub(crate) fn from_process() -> Self {
+        Self::load(std::env::args_os().collect()).unwrap_or_else(|error| {
+            if let Some(help) = error.downcast_ref::<clap::Error>() {
+                help.exit();
+            }
+            crate::logging::fatal(&error);
+            std::process::exit(2)
+        })
+    }
+
+    /// Reads the arguments, the environment and the settings file. Help is a `clap::Error`.
+    pub(crate) fn load(arguments: Vec<OsString>) -> anyhow::Result<Self> {
+        let cli = Self::parse_with(Self::definition(), &arguments)?;
+        let Command::Run(flags) = &cli.command else {
+            return Ok(cli);
+        };
+        let cli = match &flags.config {
+            Some(path) => {
+                let definition = file::apply(Self::definition(), path)?;
+                Self::parse_with(definition, &arguments)?
+            }
+            None => cli,
+        };
+        if let Command::Run(flags) = &cli.command {
+            flags.check()?;
+        }
+        Ok(cli)
+    }
+
+    pub(crate) fn definition() -> clap::Command {
+        Self::command().mut_subcommands(|command| command.mut_args(values::complete))
+    }
+
+    fn parse_with(definition: clap::Command, arguments: &[OsString]) -> anyhow::Result<Self> {
+        let matches = definition.try_get_matches_from(arguments);
+        let parsed = matches.and_then(|matches| Self::from_arg_matches(&matches));
+        parsed.map_err(|error| match error.kind() {
+            ErrorKind::DisplayHelp
+            | ErrorKind::DisplayVersion
+            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.into(),
+            _ => anyhow!("{}; see --help", one_line(&error)),
+        })
+    }
+}
+
+/// The message and its tips, without the usage.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.render().to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    let lines =
+        lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+    lines.join(" ").replace(" tip:", ";")
+}

@@ -1,0 +1,277 @@
+//! The flags of `holdfast run`.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    num::NonZeroU32,
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use holdfast_certs::Validity;
+use holdfast_common::value::Name;
+use holdfast_control_plane::{self as control_plane, ObjectName, PublishedAddress};
+use holdfast_dataplane_supervisor as supervisor;
+use holdfast_leader::Timing;
+use ipnet::IpNet;
+
+use super::{LogFlags, RoutingFlags, values};
+
+#[derive(Clone, Debug, PartialEq, Args)]
+pub(crate) struct RunFlags {
+    /// A YAML file with any of these flags as keys; its changes are followed
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Which parts this replica runs
+    #[arg(long, default_value = "all")]
+    pub(crate) mode: Mode,
+    /// Serves the YAML in this folder and follows its changes, with no cluster
+    #[arg(long, value_name = "DIR")]
+    pub(crate) manifests: Option<PathBuf>,
+    /// Serves /healthz, /readyz, /metrics and /status
+    #[arg(long, default_value = "[::]:10254", value_name = "ADDRESS:PORT", value_parser = values::bind)]
+    pub(crate) admin_bind: SocketAddr,
+    /// How long to serve on, unready, after SIGTERM
+    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) shutdown_delay: Duration,
+    #[command(flatten)]
+    pub(crate) routing: RoutingFlags,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterFlags,
+    #[command(flatten)]
+    pub(crate) election: ElectionFlags,
+    #[command(flatten)]
+    pub(crate) certificates: CertificateFlags,
+    #[command(flatten)]
+    pub(crate) proxy: ProxyFlags,
+    #[command(flatten)]
+    pub(crate) logs: LogFlags,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterFlags {
+    /// How to reach the API [default: KUBECONFIG, then the Pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    /// The namespace of the Lease and the certificates' Secret [default: the Pod's]
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    pub(crate) namespace: Option<Name>,
+    /// Watches only these namespaces [default: all]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = values::name)]
+    pub(crate) watch_namespaces: Vec<Name>,
+    /// Writes this Service's addresses to the status of each Ingress
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub(crate) publish_service: Option<ObjectName>,
+    /// Writes these IP addresses or DNS names instead
+    #[arg(long, value_name = "ADDRESS,...", value_delimiter = ',', value_parser = values::address)]
+    pub(crate) publish_address: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "Election")]
+pub(crate) struct ElectionFlags {
+    /// This replica's name [default: the Pod's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) identity: Option<String>,
+    /// The Lease to contend for; the certificates' Secret is <NAME>-tls
+    #[arg(long, default_value = "holdfast", value_name = "NAME", value_parser = values::name)]
+    pub(crate) lease_name: Name,
+    /// How long the others wait for a silent holder
+    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) lease_duration: Duration,
+    /// How long a holder leads after sending a renewal
+    #[arg(long, default_value = "3s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) renew_deadline: Duration,
+    /// How often the holder renews
+    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) retry_period: Duration,
+    /// What a replica does while another leads
+    #[arg(long, default_value = "warm")]
+    pub(crate) standby: Standby,
+    /// Serves snapshots to other replicas, over mutual TLS
+    #[arg(long, default_value = "[::]:10255", value_name = "ADDRESS:PORT", value_parser = values::bind)]
+    pub(crate) peer_bind: SocketAddr,
+    /// The IP address at which other replicas reach this one [default: the Pod's]
+    #[arg(long, value_name = "IP")]
+    pub(crate) advertise_address: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "Webhook and certificates")]
+pub(crate) struct CertificateFlags {
+    /// Serves POST /validate, over TLS
+    #[arg(long, default_value = "[::]:9443", value_name = "ADDRESS:PORT", value_parser = values::bind)]
+    pub(crate) webhook_bind: SocketAddr,
+    /// The names by which the API server calls the webhook
+    /// [default: <lease-name>-webhook.<namespace>.svc, localhost and the advertised address]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = values::address)]
+    pub(crate) webhook_names: Vec<String>,
+    /// The ValidatingWebhookConfiguration whose caBundle is kept up to date
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    pub(crate) webhook_configuration: Option<Name>,
+    /// Who writes the certificates' Secret
+    #[arg(long, default_value = "all", value_name = "WHO")]
+    pub(crate) cert_rotation: CertRotation,
+    /// How long the CA lasts
+    #[arg(long, default_value = "3650d", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) ca_validity: Duration,
+    /// How long the certificate lasts
+    #[arg(long, default_value = "365d", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) cert_validity: Duration,
+    /// How long before its end each is replaced
+    #[arg(long, default_value = "90d", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) cert_lookahead: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Args)]
+#[command(next_help_heading = "HAProxy")]
+pub(crate) struct ProxyFlags {
+    /// Serves HTTP
+    #[arg(long, default_value = "[::]:8080", value_name = "ADDRESS:PORT", value_parser = values::bind)]
+    pub(crate) http_bind: SocketAddr,
+    /// Serves HTTPS
+    #[arg(long, default_value = "[::]:8443", value_name = "ADDRESS:PORT", value_parser = values::bind)]
+    pub(crate) https_bind: SocketAddr,
+    /// HAProxy 3.0 or newer
+    #[arg(long, default_value = "haproxy", value_name = "FILE")]
+    pub(crate) haproxy: PathBuf,
+    /// Holds sockets, keys and the last good snapshot [default: a fresh temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// Expects a PROXY header: from the trusted proxies, or from everyone if none is listed
+    #[arg(long)]
+    pub(crate) proxy_protocol: bool,
+    /// Believes the X-Forwarded-* headers of these senders
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = values::network)]
+    pub(crate) trusted_proxies: Vec<IpNet>,
+    /// HAProxy's threads [default: the container's CPU limit]
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroU32>,
+    /// The most client connections [default: what the container's memory and files allow]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_connections: Option<NonZeroU32>,
+    /// How long open requests may take, after the shutdown delay
+    #[arg(long, default_value = "60s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) drain_timeout: Duration,
+    /// The most workers that may finish their connections after reloads
+    #[arg(long, default_value = "8", value_name = "N")]
+    pub(crate) max_old_workers: usize,
+    /// How long such a worker may live on
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) old_worker_timeout: Duration,
+    /// How often HAProxy's live state is compared with the snapshot
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = values::duration)]
+    pub(crate) audit_period: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Mode {
+    /// Stands for election and serves traffic
+    All,
+    /// Stands for election, with no HAProxy
+    ControlPlane,
+    /// Follows the holder and serves traffic
+    DataPlane,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Standby {
+    /// Keeps its caches full, to take over at once
+    Warm,
+    /// Watches nothing until it wins
+    Cold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum CertRotation {
+    /// Any replica that runs a control plane
+    All,
+    /// The Lease holder
+    Leader,
+    /// Something else, such as cert-manager
+    External,
+}
+
+impl RunFlags {
+    /// Checks the flags against each other.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.manifests.is_none() || self.mode == Mode::All,
+            "--manifests runs one whole replica with no cluster; leave out --mode"
+        );
+        self.election.timing()?;
+        self.certificates.validity()?;
+        Ok(())
+    }
+
+    pub(crate) fn control_plane_settings(&self) -> control_plane::Settings {
+        let cluster = &self.cluster;
+        control_plane::Settings {
+            published_address: match (&cluster.publish_address[..], &cluster.publish_service) {
+                ([], None) => PublishedAddress::None,
+                ([], Some(service)) => PublishedAddress::Service(service.clone()),
+                (addresses, _) => PublishedAddress::Fixed(addresses.to_vec()),
+            },
+            namespaces: cluster.watch_namespaces.clone(),
+            ..self.routing.settings()
+        }
+    }
+
+    pub(crate) fn supervisor_settings(&self) -> supervisor::Settings {
+        let proxy = &self.proxy;
+        supervisor::Settings {
+            threads: proxy.threads,
+            max_connections: proxy.max_connections,
+            proxy_protocol: proxy.proxy_protocol,
+            trusted_proxies: proxy.trusted_proxies.clone(),
+            max_old_workers: proxy.max_old_workers,
+            old_worker_timeout: proxy.old_worker_timeout,
+            drain_timeout: proxy.drain_timeout,
+            audit_period: proxy.audit_period,
+        }
+    }
+
+    /// These flags, with those that can change while running taken from `new`.
+    pub(crate) fn with_live_changes(&self, new: &Self) -> Self {
+        Self {
+            shutdown_delay: new.shutdown_delay,
+            routing: new.routing.clone(),
+            cluster: ClusterFlags {
+                publish_service: new.cluster.publish_service.clone(),
+                publish_address: new.cluster.publish_address.clone(),
+                ..self.cluster.clone()
+            },
+            proxy: ProxyFlags {
+                http_bind: self.proxy.http_bind,
+                https_bind: self.proxy.https_bind,
+                haproxy: self.proxy.haproxy.clone(),
+                state_dir: self.proxy.state_dir.clone(),
+                ..new.proxy.clone()
+            },
+            ..self.clone()
+        }
+    }
+}
+
+impl ElectionFlags {
+    pub(crate) fn timing(&self) -> anyhow::Result<Timing> {
+        Timing::new(self.lease_duration, self.renew_deadline, self.retry_period)
+            .context("--lease-duration, --renew-deadline and --retry-period do not fit together")
+    }
+
+    pub(crate) fn standby(&self) -> control_plane::Standby {
+        match self.standby {
+            Standby::Warm => control_plane::Standby::Warm,
+            Standby::Cold => control_plane::Standby::Cold,
+        }
+    }
+}
+
+impl CertificateFlags {
+    pub(crate) fn validity(&self) -> anyhow::Result<Validity> {
+        Validity::new(self.ca_validity, self.cert_validity, self.cert_lookahead)
+            .context("--ca-validity, --cert-validity and --cert-lookahead do not fit together")
+    }
+}
