@@ -1,0 +1,22 @@
+//! The `holdfast` binary seen from outside, with real HAProxy and a real API server.
+//!
+//! These are one test target because each target costs a link of the whole workspace. A test uses a
+//! folder of manifests unless it is about the cluster, and runs in a network of its own.
+
+mod backends;
+mod bad_objects;
+mod certificates;
+mod changes;
+mod classes;
+mod errors;
+mod forwarding;
+mod leadership;
+mod manifests;
+mod matching;
+mod openssl;
+mod processes;
+mod reloads;
+mod shutdown;
+mod state;
+mod status;
+mod support;
