@@ -15,7 +15,7 @@ mod resource;
 mod settings;
 mod translate;
 
-pub use cluster::{Cluster, Standby};
+pub use cluster::{Cache, Cluster, NotAReview, Standby};
 pub use manifests::{Folder, ManifestError, Manifests};
 pub use problem::{Problem, Reason};
 pub use progress::Progress;

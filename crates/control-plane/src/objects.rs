@@ -15,6 +15,8 @@ use crate::{
 pub(crate) struct Objects {
     /// Whether this is a set of files: all that exists is here, and no IngressClass need be.
     pub(crate) standalone: bool,
+    /// Whether every watch has delivered its first list.
+    pub(crate) is_complete: bool,
     pub(crate) ingresses: HashMap<ObjectName, Box<Ingress>>,
     classes: BTreeMap<ObjectName, Box<IngressClass>>,
     pub(crate) services: HashMap<ObjectName, Box<Service>>,

@@ -74,6 +74,9 @@ impl State {
 }
 
 impl ReloadReason {
+    /// Every reason.
+    pub const ALL: [Self; 4] = [Self::Skeleton, Self::NewBackend, Self::Repair, Self::Bulk];
+
     /// The reason as a log field or a metric label.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -6,6 +6,7 @@ mod logging;
 mod render;
 mod run;
 mod server;
+mod webhook;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,6 @@
 //! The control plane of a replica in a cluster.
 
+mod admission;
 mod events;
 mod fetch;
 mod references;
@@ -18,6 +19,7 @@ use kube::Client;
 use tokio::sync::watch as channel;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+pub use self::admission::NotAReview;
 use crate::{Progress, Settings, objects::Objects};
 
 /// What a replica does while another leads.
@@ -48,11 +50,13 @@ pub struct Cluster {
     pub draining: CancellationToken,
     /// Where it shows its state.
     pub progress: channel::Sender<Progress>,
+    /// Where it keeps the objects. Start with the default.
+    pub cache: Cache,
 }
 
 /// The objects, shared between the one writer and the tasks that read them.
 #[derive(Clone, Default)]
-struct Cache(Arc<RwLock<Objects>>);
+pub struct Cache(Arc<RwLock<Objects>>);
 
 impl Cluster {
     /// Runs until it is dropped. After a panic it gives up the Lease and starts afresh.

@@ -46,7 +46,8 @@ struct Leading {
 }
 
 pub(super) async fn run(mut cluster: Cluster) -> Infallible {
-    let cache = Cache::default();
+    let cache = cluster.cache.clone();
+    *cache.write() = Objects::default();
     let mut leadership = cluster.election.subscribe();
     let mut replicas = cluster.link.replicas();
     let mut settings = cluster.settings.borrow_and_update().clone();
@@ -206,6 +207,7 @@ impl Watching {
         }
         self.references
             .update(objects, settings, touched, &mut self.tasks);
+        objects.is_complete = self.unsynced.is_empty();
         ingresses
     }
 

@@ -108,6 +108,14 @@ impl Ingress {
         class.filter(|class| !class.is_empty())
     }
 
+    /// The hosts that it may claim, as written. A default backend claims the empty one.
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &str> {
+        let rules = self.spec.rules.iter().map(|rule| &*rule.host);
+        let tls = self.spec.tls.iter().flat_map(|tls| &tls.hosts);
+        let any = self.spec.default_backend.iter().map(|_| "");
+        rules.chain(tls.map(String::as_str)).chain(any)
+    }
+
     /// Whether both translate alike.
     pub(crate) fn means_the_same(&self, other: &Self) -> bool {
         let (one, two) = (&self.metadata, &other.metadata);

@@ -9,6 +9,7 @@ mod claim;
 mod ingress;
 mod outcome;
 mod readers;
+mod review;
 mod set_aside;
 mod settle;
 #[cfg(test)]
@@ -24,7 +25,6 @@ use std::{
 use holdfast_common::{Config, Rejection};
 use imbl::OrdSet;
 
-pub(crate) use self::view::references;
 use self::{
     claim::{Claim, Key, Precedence},
     outcome::Outcome,
@@ -32,6 +32,7 @@ use self::{
     set_aside::SetAside,
     view::View,
 };
+pub(crate) use self::{review::review, view::references};
 use crate::{
     ObjectName, Problem, Settings,
     objects::{Input, Objects, Touched},

@@ -1,6 +1,9 @@
 //! The objects as one piece of work sees them, with a record of what it read.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+};
 
 use holdfast_common::{Config, Entry};
 
@@ -15,6 +18,8 @@ pub(super) struct View<'a> {
     objects: &'a Objects,
     pub(super) settings: &'a Settings,
     served: &'a Config,
+    /// Read before the cache.
+    data: Option<&'a HashMap<Reference, Data>>,
     inputs: RefCell<Vec<Input>>,
     complete: Cell<bool>,
 }
@@ -28,8 +33,16 @@ impl<'a> View<'a> {
             objects,
             settings,
             served,
+            data: None,
             inputs: RefCell::default(),
             complete: Cell::new(true),
+        }
+    }
+
+    pub(super) fn with_data(self, data: &'a HashMap<Reference, Data>) -> Self {
+        Self {
+            data: Some(data),
+            ..self
         }
     }
 
@@ -52,7 +65,8 @@ impl<'a> View<'a> {
 
     pub(super) fn data(&self, reference: &Reference) -> Result<&'a Contents, Fault> {
         self.record(Input::Data(reference.clone()));
-        let data = self.objects.data(reference);
+        let data = self.data.and_then(|data| data.get(reference));
+        let data = data.or_else(|| self.objects.data(reference));
         self.complete.set(self.complete.get() && data.is_some());
         match data {
             Some(Data::Found(contents)) => Ok(contents),

@@ -1,5 +1,6 @@
-//! The admin port: health, readiness and status. It only reads.
+//! The admin port: health, readiness, status and metrics. It only reads.
 
+pub(crate) mod metrics;
 mod readiness;
 mod status;
 
@@ -45,6 +46,7 @@ impl Handler for Admin {
                     format!("waiting for: {what}"),
                 ),
             },
+            "/metrics" => server::reply(StatusCode::OK, metrics::CONTENT_TYPE, self.metrics()),
             "/status" => server::json(&self.status()),
             _ => server::text(
                 StatusCode::NOT_FOUND,

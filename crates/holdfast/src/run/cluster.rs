@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use holdfast_certs::{Identity, Rotator, RotatorSettings, WebhookConfiguration, WritePolicy};
-use holdfast_control_plane::Cluster;
+use holdfast_control_plane::{Cache, Cluster};
 use holdfast_leader::{Candidacy, ElectionHandle, ElectionSettings, Elector, Peering};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::sync::oneshot;
@@ -18,6 +18,7 @@ use super::{Tasks, Wiring};
 use crate::{
     cli::{CertRotation, Mode, RunFlags},
     server,
+    webhook::Webhook,
 };
 
 /// This replica's place among its peers.
@@ -77,7 +78,14 @@ impl Membership {
                 link: wiring.link.clone(),
                 draining: wiring.draining.clone(),
                 progress: wiring.progress.clone(),
+                cache: Cache::default(),
             };
+            let port = server::listen("--webhook-bind", flags.certificates.webhook_bind).await?;
+            let webhook = Arc::new(Webhook(control_plane.clone()));
+            tasks.forever(
+                "webhook",
+                server::serve(port, Some(certificates.clone()), webhook),
+            );
             tasks.forever("control plane", control_plane.run());
         }
         Ok(Self {

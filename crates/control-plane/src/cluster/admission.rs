@@ -1,0 +1,185 @@
+//! Answers the API server's question whether an Ingress may be stored. Any replica can.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures::future::join_all;
+use holdfast_certs::api::within;
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Cluster, fetch::fetch, watch::api};
+use crate::{
+    Problem, Reason, Settings,
+    objects::{Objects, Touched, Update},
+    resource::{ConfigMap, Data, DataKind, Ingress, IngressClass, Kind, Reference, Secret},
+    translate::{references, review},
+};
+
+/// The time that a review may spend on each of its two steps that call the API.
+const CALL: Duration = Duration::from_secs(1);
+/// The most Secrets that one review looks for.
+const MOST_FETCHES: usize = 16;
+/// The most problems that one reply lists.
+const MOST_PROBLEMS: usize = 16;
+
+/// A body that is not an `AdmissionReview`.
+#[derive(Debug, thiserror::Error)]
+#[error("the body is not an AdmissionReview with a request")]
+pub struct NotAReview;
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    #[serde(default)]
+    operation: String,
+    namespace: Option<String>,
+    #[serde(default)]
+    object: Value,
+    #[serde(default)]
+    old_object: Value,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Verdict {
+    refusals: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Cluster {
+    /// Answers an `AdmissionReview`. It changes nothing, so a dry run needs no care.
+    pub async fn review(&self, body: &[u8]) -> Result<Value, NotAReview> {
+        let Review { request } = serde_json::from_slice(body).map_err(|_| NotAReview)?;
+        let uid = request.uid.clone();
+        let verdict = match candidate(request) {
+            Ok(Some(ingress)) => self.judge(&ingress).await,
+            Ok(None) => Verdict::default(),
+            Err(fault) => Verdict {
+                refusals: vec![fault],
+                ..Verdict::default()
+            },
+        };
+        let mut response = json!({"uid": uid, "allowed": verdict.refusals.is_empty()});
+        if !verdict.refusals.is_empty() {
+            let message = verdict.refusals.join("; ");
+            response["status"] = json!({"code": 400, "reason": "BadRequest", "message": message});
+        }
+        if !verdict.warnings.is_empty() {
+            response["warnings"] = json!(verdict.warnings);
+        }
+        Ok(
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+        )
+    }
+
+    async fn judge(&self, ingress: &Ingress) -> Verdict {
+        let settings = self.settings.borrow().clone();
+        // A cold standby, or one that is still listing, knows only what it asks for now.
+        let classes = match self.cache.read().is_complete {
+            true => None,
+            false => Some(self.classes()),
+        };
+        let classes = futures::future::OptionFuture::from(classes).await;
+        if !classes
+            .as_ref()
+            .unwrap_or(&self.cache.read())
+            .is_ours(ingress, &settings)
+        {
+            return Verdict::default();
+        }
+        let data = self.data(ingress, &settings).await;
+        let cache = self.cache.read();
+        let problems = review(
+            ingress,
+            classes.as_ref().unwrap_or(&cache),
+            &data,
+            &settings,
+        );
+        verdict(problems, classes.is_none())
+    }
+
+    async fn classes(&self) -> Objects {
+        let api = api::<IngressClass>(&self.client, None);
+        let list = within(CALL, api.list(&ListParams::default())).await;
+        let mut objects = Objects::default();
+        for class in list
+            .into_iter()
+            .flatten()
+            .filter_map(|wire| wire.object.ok())
+        {
+            objects.apply(Update::Put(class), &mut Touched::new());
+        }
+        objects
+    }
+
+    /// What an Ingress refers to. Whatever lies in another namespace is left unread.
+    async fn data(&self, ingress: &Ingress, settings: &Settings) -> HashMap<Reference, Data> {
+        let all = references(Some(ingress), settings).into_iter().enumerate();
+        let fetches = all.map(|(index, reference)| async move {
+            let (client, name) = (&self.client, &reference.name);
+            let cached = self.cache.read().data(&reference).cloned();
+            let data = match reference.kind {
+                _ if name.namespace != ingress.metadata.namespace => None,
+                _ if cached.is_some() || index >= MOST_FETCHES => cached,
+                DataKind::Secret => fetch::<Secret>(client, name, CALL).await,
+                DataKind::ConfigMap => fetch::<ConfigMap>(client, name, CALL).await,
+            };
+            (reference, data.unwrap_or(Data::Unreadable(String::new())))
+        });
+        join_all(fetches).await.into_iter().collect()
+    }
+}
+
+/// The Ingress to judge, unless the request is one that is always admitted.
+fn candidate(mut request: Request) -> Result<Option<Ingress>, String> {
+    let (new, old) = (&request.object, &request.old_object);
+    let is_unchanged = new["spec"] == old["spec"]
+        && new["metadata"]["annotations"] == old["metadata"]["annotations"];
+    let is_ingress = new.is_object() && new.get("kind").is_none_or(|kind| kind == Ingress::KIND);
+    match request.operation.as_str() {
+        "CREATE" if is_ingress => {}
+        "UPDATE" if is_ingress && !is_unchanged => {}
+        _ => return Ok(None),
+    }
+    if let Some(meta) = request.object["metadata"].as_object_mut() {
+        // With `generateName` there may be no name yet.
+        if meta
+            .get("name")
+            .and_then(Value::as_str)
+            .is_none_or(str::is_empty)
+        {
+            meta.insert("name".to_owned(), json!("unnamed"));
+        }
+        meta.extend(
+            request
+                .namespace
+                .map(|it| ("namespace".to_owned(), json!(it))),
+        );
+    }
+    let ingress = serde_path_to_error::deserialize(&request.object);
+    ingress.map(Some).map_err(|error| error.to_string())
+}
+
+fn verdict(problems: Vec<Problem>, knows_cluster: bool) -> Verdict {
+    let mut verdict = Verdict::default();
+    for problem in problems {
+        let list = match problem.reason {
+            Reason::Invalid => &mut verdict.refusals,
+            // Even that a Secret is unusable says something of its content.
+            Reason::UnusableSecret => continue,
+            Reason::MissingService | Reason::Conflict if !knows_cluster => continue,
+            _ => &mut verdict.warnings,
+        };
+        let line = format!("{}: {}", problem.field, problem.message);
+        if list.len() < MOST_PROBLEMS && !list.contains(&line) {
+            list.push(line);
+        }
+    }
+    verdict
+}
