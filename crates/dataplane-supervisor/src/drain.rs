@@ -5,14 +5,15 @@ use std::{collections::BTreeSet, time::Duration};
 use nix::sys::signal::Signal;
 use tokio::time::{Instant, timeout};
 
-use crate::haproxy::Master;
+use crate::haproxy::{Master, Port};
 
 /// Each reply now closes its connection, so a client that sends nothing for this long is idle.
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Closes the ports, waits up to `limit` for open requests, then ends HAProxy.
-pub(crate) async fn drain(master: Master, ports: &BTreeSet<u16>, limit: Duration) {
+pub(crate) async fn drain(master: Master, own: [Port; 2], ports: &BTreeSet<u16>, limit: Duration) {
     master.signal(Signal::SIGUSR1);
+    own.into_iter().for_each(Port::stop_listening);
     let finished = async {
         let mut busy_at = Instant::now();
         // HAProxy would wait for idle keep-alive connections too, until they time out.

@@ -152,10 +152,9 @@ impl Supervisor {
 
         let mut ports: BTreeSet<u16> = self.ports.iter().filter_map(Port::number).collect();
         ports.extend(work.lowering.layout().listeners.keys());
-        drop(self.ports);
         let limit = settings.borrow().drain_timeout;
         if let Some(master) = work.proxy.master.take() {
-            drain(master, &ports, limit).await;
+            drain(master, self.ports, &ports, limit).await;
         }
         // Closing the state's channel ends the store's task, after its last write.
         drop(work);

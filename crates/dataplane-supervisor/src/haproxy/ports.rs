@@ -5,7 +5,7 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr},
     os::fd::{AsRawFd, RawFd},
 };
 
@@ -45,6 +45,15 @@ impl Port {
             IpAddr::V6(ip) => format!("[{ip}]"),
         };
         self.0.iter().map(host).collect()
+    }
+
+    /// Refuses new connections. Closing would not: HAProxy never closes a socket that it inherited,
+    /// so they would queue there with nobody to accept them.
+    pub(crate) fn stop_listening(self) {
+        for (_, socket) in self.0 {
+            // It fails only if HAProxy never listened.
+            _ = socket.shutdown(Shutdown::Read);
+        }
     }
 
     pub(crate) fn number(&self) -> Option<u16> {

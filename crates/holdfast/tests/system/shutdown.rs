@@ -17,6 +17,10 @@ fn late_arrivals_are_served_and_a_slow_download_ends_whole() {
             .begin(&Request::get("web.test", "/?download=5000000&hold"))
             .await?;
 
+        let post = Request::post("web.test", "/", "not idempotent");
+        let mut idle = replica.http().connect().await?;
+        idle.send(&post).await?.echoed()?;
+
         replica.signal(Signal::SIGTERM)?;
         eventually("readiness fails", async || {
             ensure!(
@@ -42,6 +46,16 @@ fn late_arrivals_are_served_and_a_slow_download_ends_whole() {
             replica.admin().get("localhost", "/healthz").await?.status,
             200
         );
+        eventually(
+            "a keep-alive client is answered and told to leave",
+            async || {
+                let response = idle.send(&post).await?;
+                assert_eq!(response.outcome(), "web");
+                ensure!(response.closes_connection(), "it may stay");
+                Ok(())
+            },
+        )
+        .await?;
         web.release();
         assert_eq!(download.finish(head).await?.body.len(), 5_000_000);
         drop(download);
