@@ -119,13 +119,13 @@ pub fn service(name: &str) -> Value {
     service
 }
 
-/// An ExternalName Service whose port, named `http`, is `port`.
+/// An ExternalName Service whose port 80, named `http`, leads to `port` of `target`.
 pub fn external_name(name: &str, target: &str, port: u16) -> Value {
     let mut service = object("v1", "Service", name);
     service["spec"] = json!({
         "type": "ExternalName",
         "externalName": target,
-        "ports": [{"name": "http", "port": port}],
+        "ports": [{"name": "http", "port": 80, "targetPort": port}],
     });
     service
 }

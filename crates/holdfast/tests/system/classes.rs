@@ -69,27 +69,6 @@ fn the_class_comes_from_the_field_the_old_annotation_or_the_default() {
     });
 }
 
-/// Has the API server answer 429 to replicas' requests for IngressClasses, and to no others.
-const THROTTLE: &str = "
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata: {name: nothing}
-spec:
-  type: Limited
-  limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata: {name: ingress-classes}
-spec:
-  matchingPrecedence: 50
-  priorityLevelConfiguration: {name: nothing}
-  rules:
-    - subjects: [{kind: Group, group: {name: 'system:serviceaccounts'}}]
-      resourceRules:
-        - {verbs: ['*'], apiGroups: ['*'], resources: [ingressclasses], clusterScope: true}
-";
-
 #[test]
 fn every_route_works_at_the_first_ready_even_if_the_class_arrives_last() {
     isolated(async {
@@ -111,25 +90,35 @@ fn every_route_works_at_the_first_ready_even_if_the_class_arrives_last() {
             .apply([objects::ingress_class("holdfast", true)])
             .await?;
 
-        cluster.apply_yaml(THROTTLE).await?;
+        let role = objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "holdfast");
+        let mut rules = cluster.get(&role).await?["rules"].take();
+        for rule in rules.as_array_mut().unwrap() {
+            rule["resources"]
+                .as_array_mut()
+                .unwrap()
+                .retain(|resource| resource != "ingressclasses");
+        }
+        cluster.patch(&role, json!({"rules": rules})).await?;
         let client = cluster
             .client_via(cluster.address(), &installation.credentials)
             .await?;
         eventually("IngressClasses are held back", async || {
             let list =
                 http::Request::get("/apis/networking.k8s.io/v1/ingressclasses").body(Vec::new())?;
-            let listed = tokio::time::timeout(QUIET / 2, client.request_text(list)).await;
-            ensure!(!matches!(listed, Ok(Ok(_))), "they can still be listed");
+            ensure!(
+                client.request_text(list).await.is_err(),
+                "they can still be listed"
+            );
             Ok(())
         })
         .await?;
 
         let mut replica = installation.launch("a")?.spawn()?;
-        eventually("the admin port answers", async || replica.status().await).await?;
+        replica.await_log(&["ingressclasses"]).await?;
         throughout(QUIET, "the replica says what it waits for", async || {
             let response = replica.admin().get("localhost", "/readyz").await?;
             ensure!(
-                response.status == 503 && response.text().contains("waiting for"),
+                response.status == 503 && response.text().contains("ingressclasses"),
                 "{}",
                 response.text()
             );
@@ -137,7 +126,7 @@ fn every_route_works_at_the_first_ready_even_if_the_class_arrives_last() {
         })
         .await?;
 
-        cluster.delete(objects::from_yaml(THROTTLE)?).await?;
+        cluster.install_holdfast().await?;
         replica.await_ready().await?;
         let routes: Vec<_> = hosts
             .iter()

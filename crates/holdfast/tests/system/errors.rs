@@ -1,12 +1,12 @@
-//! Mistakes in setting up end the process with one line that says what to do.
+//! Mistakes in setting up get one line that says what to do.
 
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Result, ensure};
-use holdfast_testkit::{Cluster, Launch, isolated};
+use holdfast_testkit::{Cluster, Launch, isolated, throughout};
 
-use crate::support::{BINARY, folder};
+use crate::support::{BINARY, QUIET, folder};
 
 /// Fails unless the replica ends with an error, whose last line holds all of `words`.
 ///
@@ -104,23 +104,41 @@ fn a_bad_flag_or_setting_is_named() {
     });
 }
 
+/// Rights may be granted later, as when a chart's objects arrive in any order, so it does not exit.
 #[test]
-fn missing_rights_and_impossible_timings_are_named() {
+fn missing_rights_are_named_once_and_awaited() {
     isolated(async {
         let cluster = Cluster::start().await?;
-        let powerless =
-            cluster.kubeconfig(&cluster.service_account("holdfast", "powerless").await?)?;
-        check_refusal(
-            Launch::cluster(BINARY, "a", &powerless),
-            &["RBAC", "ingresses"],
+        let kubeconfig =
+            cluster.kubeconfig(&cluster.service_account("holdfast", "holdfast").await?)?;
+        let launch = Launch::cluster(BINARY, "a", &kubeconfig);
+        check_refusal(launch.clone().flag("renew-deadline", "10s"), &["renew"]).await?;
+
+        let mut replica = launch.spawn()?;
+        for resource in ["ingresses", "endpointslices", "leases", "secrets"] {
+            replica
+                .await_log(&["ERROR", "grant", "RBAC", resource])
+                .await?;
+        }
+        throughout(
+            QUIET,
+            "it is unready, and does not repeat itself",
+            async || {
+                ensure!(replica.check_ready().await.is_err(), "it is ready");
+                let log = replica.log();
+                ensure!(
+                    log.lines()
+                        .filter(|line| line.contains("ingresses"))
+                        .count()
+                        == 1,
+                    "{log}"
+                );
+                Ok(())
+            },
         )
         .await?;
 
-        let launch = Launch::cluster(
-            BINARY,
-            "a",
-            &cluster.kubeconfig(&cluster.install_holdfast().await?)?,
-        );
-        check_refusal(launch.flag("renew-deadline", "10s"), &["renew"]).await
+        cluster.install_holdfast().await?;
+        replica.await_ready().await
     });
 }
