@@ -2,6 +2,8 @@
 
 mod cargo;
 mod demo;
+mod images;
+mod node;
 mod test;
 mod tool;
 
@@ -19,6 +21,11 @@ enum Task {
     Test(test::Options),
     /// Rewrite the golden files to match what the code now produces
     Bless,
+    /// Build the container images
+    BuildImages(images::Options),
+    /// Run a one-node cluster with real Pods, to use by hand
+    #[command(subcommand)]
+    Node(node::Task),
     /// Print the path of HAProxy, helm or another test tool, fetching it if need be
     Tool(tool::Options),
     /// The half of `demo` that runs in a private network
@@ -31,6 +38,8 @@ fn main() -> ExitCode {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Bless => test::bless(),
+        Task::BuildImages(options) => images::run(&options),
+        Task::Node(task) => node::run(&task),
         Task::Tool(options) => tool::run(&options),
         Task::DemoCluster(options) => demo::cluster::run(&options),
     };

@@ -1,0 +1,142 @@
+{{/* The selector and Pod template of a workload. Takes root, name, component, mode and values. */}}
+{{- define "holdfast.pods" -}}
+{{- $all := .root.Values }}
+{{- $name := include "holdfast.name" .root }}
+{{- $serves := ne .mode "control-plane" }}
+{{- $controls := ne .mode "data-plane" }}
+{{- $selector := set (include "holdfast.selector" .root | fromYaml) "app.kubernetes.io/component" .component -}}
+selector:
+  matchLabels:
+    {{- toYaml $selector | nindent 4 }}
+template:
+  metadata:
+    labels:
+      {{- include "holdfast.labels" .root | nindent 6 }}
+      app.kubernetes.io/component: {{ .component }}
+    {{- with .values.podAnnotations }}
+    annotations:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+  spec:
+    serviceAccountName: {{ .name }}
+    # A Service's variables, such as HOLDFAST_PORT, could be taken for flags.
+    enableServiceLinks: false
+    terminationGracePeriodSeconds: {{ add $all.shutdownDelaySeconds (ternary $all.drainTimeoutSeconds 0 $serves) 15 }}
+    securityContext:
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
+      {{- if and $serves $all.tcpPorts }}
+      sysctls:
+        - {name: net.ipv4.ip_unprivileged_port_start, value: "0"}
+      {{- end }}
+    {{- with $all.image.pullSecrets }}
+    imagePullSecrets:
+      {{- range . }}
+      - name: {{ quote . }}
+      {{- end }}
+    {{- end }}
+    {{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+    {{- with get $.values $key }}
+    {{- dict $key . | toYaml | nindent 4 }}
+    {{- end }}
+    {{- end }}
+    {{- if ne (get .values "kind") "DaemonSet" }}
+    topologySpreadConstraints:
+      {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+      - topologyKey: {{ . }}
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            {{- toYaml $selector | nindent 12 }}
+      {{- end }}
+    {{- end }}
+    containers:
+      - name: holdfast
+        image: "{{ $all.image.registry }}/holdfast{{ if not $serves }}-control-plane{{ end }}:{{ $all.image.tag | default .root.Chart.AppVersion }}"
+        imagePullPolicy: {{ $all.image.pullPolicy }}
+        args:
+          - run
+          - --config=/etc/holdfast/settings.yaml
+          - --mode={{ .mode }}
+          - --namespace={{ .root.Release.Namespace }}
+          - --lease-name={{ $name }}
+          {{- if $serves }}
+          - --state-dir=/var/lib/holdfast/state
+          {{- end }}
+          {{- if $controls }}
+          - --ingress-class={{ $all.ingressClass.name }}
+          {{- with $all.watchNamespaces }}
+          - --watch-namespaces={{ join "," . }}
+          {{- end }}
+          - --webhook-names={{ $name }}-webhook.{{ .root.Release.Namespace }}.svc
+          {{- if $all.webhook.enabled }}
+          - --webhook-configuration={{ $name }}
+          {{- end }}
+          {{- end }}
+        env:
+          - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+        ports:
+          {{- if $serves }}
+          - {name: http, containerPort: 8080{{ if .values.hostPorts }}, hostPort: 80{{ end }}}
+          - {name: https, containerPort: 8443{{ if .values.hostPorts }}, hostPort: 443{{ end }}}
+          {{- range $all.tcpPorts }}
+          - {name: tcp-{{ . }}, containerPort: {{ . }}{{ if $.values.hostPorts }}, hostPort: {{ . }}{{ end }}}
+          {{- end }}
+          {{- end }}
+          {{- if $controls }}
+          - {name: webhook, containerPort: 9443}
+          {{- end }}
+          - {name: admin, containerPort: 10254}
+          - {name: peer, containerPort: 10255}
+        startupProbe:
+          httpGet: {path: /healthz, port: admin}
+          periodSeconds: 1
+          timeoutSeconds: 3
+          failureThreshold: 120
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 2
+          timeoutSeconds: 3
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        resources:
+          {{- toYaml .values.resources | nindent 10 }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+          - {name: settings, mountPath: /etc/holdfast, readOnly: true}
+          {{- if $serves }}
+          - {name: state, mountPath: /var/lib/holdfast}
+          {{- end }}
+    volumes:
+      - {name: settings, configMap: {name: {{ $name }}}}
+      {{- if $serves }}
+      # In memory, because it holds private keys.
+      - {name: state, emptyDir: {medium: Memory}}
+      {{- end }}
+{{- end }}
+
+{{/* Takes root, name and component. */}}
+{{- define "holdfast.disruptionBudget" }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "holdfast.metadata" (list .root .name) | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "holdfast.selector" .root | nindent 6 }}
+      app.kubernetes.io/component: {{ .component }}
+{{- end }}

@@ -1,0 +1,74 @@
+{{/* What the control plane needs in each namespace that it watches. */}}
+{{- define "holdfast.watchRules" -}}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+
+{{/* What it needs of objects that have no namespace. */}}
+{{- define "holdfast.clusterRules" -}}
+- {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+{{- if .Values.webhook.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [{{ include "holdfast.name" . }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+
+{{/* A role and its binding. Takes root, name, accounts, rules, and a namespace unless cluster-wide. */}}
+{{- define "holdfast.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "holdfast.labels" .root | nindent 4 }}
+rules:
+  {{- .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "holdfast.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+  {{- range .accounts }}
+  - {kind: ServiceAccount, name: {{ . }}, namespace: {{ quote $.root.Release.Namespace }}}
+  {{- end }}
+{{- end }}
+
+{{/* Every replica finds the holder on the Lease, and proves itself with the Secret. */}}
+{{- define "holdfast.peerRules" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ . }}], verbs: [list, watch]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ . }}-tls], verbs: [list, watch]}
+{{- end }}
+
+{{/* RBAC cannot tie `create` to a name, here or below. */}}
+{{- define "holdfast.leaseRules" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ . }}], verbs: [update]}
+{{- end }}
+
+{{/* The control plane publishes its Service's address, and keeps the certificates. */}}
+{{- define "holdfast.ownRules" -}}
+{{- $name := include "holdfast.name" . -}}
+- {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch]}
+{{- if ne (get .Values.settings "cert-rotation" | toString) "external" }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, update]}
+{{- end }}
+{{- end }}

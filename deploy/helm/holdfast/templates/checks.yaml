@@ -1,0 +1,27 @@
+{{- /* Mistakes that the schema cannot see, or cannot explain. */}}
+{{- $ownValues := dict
+  "ingress-class" "ingressClass.name" "watch-namespaces" "watchNamespaces" "mode" "topology"
+  "default-certificate" "defaultCertificate" "proxy-protocol" "proxyProtocol" "trusted-proxies" "trustedProxies"
+  "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled" }}
+{{- $fixed := list "config" "manifests" "namespace" "identity" "lease-name" "state-dir" "webhook-names" "advertise-address"
+  "http-bind" "https-bind" "admin-bind" "peer-bind" "webhook-bind" }}
+{{- range $key, $_ := .Values.settings }}
+  {{- if hasKey $ownValues $key }}
+    {{- fail (printf "settings.%s: set the value %s instead" $key (get $ownValues $key)) }}
+  {{- else if has $key $fixed }}
+    {{- fail (printf "settings.%s: the chart's other objects depend on it, so it cannot be set" $key) }}
+  {{- end }}
+{{- end }}
+{{- with .Values.proxy }}
+  {{- if and .autoscaling.enabled (eq .kind "DaemonSet") }}
+    {{- fail "proxy.autoscaling.enabled: a DaemonSet cannot be scaled" }}
+  {{- end }}
+  {{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) }}
+    {{- fail "proxy.autoscaling.minReplicas: it is above maxReplicas" }}
+  {{- end }}
+{{- end }}
+{{- if and .Values.watchNamespaces .Values.defaultCertificate }}
+  {{- if not (has (dir .Values.defaultCertificate) .Values.watchNamespaces) }}
+    {{- fail "defaultCertificate: its namespace is not in watchNamespaces" }}
+  {{- end }}
+{{- end }}

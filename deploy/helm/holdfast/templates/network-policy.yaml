@@ -1,0 +1,32 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "holdfast.metadata" (list . (include "holdfast.name" .)) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "holdfast.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 8080
+        - port: 8443
+        {{- range .Values.tcpPorts }}
+        - port: {{ . }}
+        {{- end }}
+        {{- if .Values.webhook.enabled }}
+        # No selector can name the API server.
+        - port: 9443
+        {{- end }}
+    - ports: [{port: 10254}, {port: 10255}]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "holdfast.selector" . | nindent 14 }}
+    {{- with .Values.networkPolicy.adminFrom }}
+    - ports: [{port: 10254}]
+      from:
+        {{- toYaml . | nindent 8 }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,16 @@
+{{- $name := include "holdfast.name" . }}
+{{- $settings := dict
+  "publish-service" (printf "%s/%s" .Release.Namespace $name)
+  "proxy-protocol" .Values.proxyProtocol
+  "shutdown-delay" (printf "%ds" (int .Values.shutdownDelaySeconds))
+  "drain-timeout" (printf "%ds" (int .Values.drainTimeoutSeconds)) }}
+{{- with .Values.defaultCertificate }}{{ $_ := set $settings "default-certificate" . }}{{ end }}
+{{- with .Values.trustedProxies }}{{ $_ := set $settings "trusted-proxies" . }}{{ end }}
+{{- range $key, $value := .Values.settings }}{{ $_ := set $settings $key $value }}{{ end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "holdfast.metadata" (list . $name) | nindent 2 }}
+data:
+  settings.yaml: |
+    {{- toYaml $settings | nindent 4 }}

@@ -1,0 +1,88 @@
+# combined: every replica stands for election and serves traffic.
+# split: control-plane replicas elect a holder, and the proxies only follow it.
+topology: combined
+
+image:
+  # What comes before the images' names, as given to `cargo xtask build-images --registry`.
+  registry: localhost
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+ingressClass:
+  name: holdfast
+  # Also serve Ingresses that name no class.
+  default: false
+
+# Empty means all. Otherwise the rights to these namespaces come from Roles.
+watchNamespaces: []
+
+# NAMESPACE/NAME of the TLS Secret for hosts that have none.
+defaultCertificate: ""
+# Expect a PROXY header: from the trusted proxies, or from everyone if none is listed.
+proxyProtocol: false
+# Networks whose X-Forwarded-* headers are believed.
+trustedProxies: []
+
+# A stopping Pod serves on for the delay, then waits for open requests. Its grace period covers both.
+shutdownDelaySeconds: 10
+drainTimeoutSeconds: 60
+
+# Any other flag of `holdfast run`, such as `max-connections: 20000`.
+settings: {}
+
+# Further TCP ports to expose on the Pods and the Service.
+tcpPorts: []
+
+service:
+  type: LoadBalancer
+  annotations: {}
+  externalTrafficPolicy: Cluster
+  loadBalancerClass: ""
+  loadBalancerSourceRanges: []
+
+# The Pods that run HAProxy.
+proxy:
+  # Deployment or DaemonSet.
+  kind: Deployment
+  replicas: 3
+  autoscaling:
+    enabled: false
+    minReplicas: 3
+    maxReplicas: 10
+    targetCPUUtilizationPercentage: 70
+  # Also listen on ports 80 and 443 of each node, and on tcpPorts.
+  hostPorts: false
+  # The limits set HAProxy's threads and its most connections.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {cpu: 2, memory: 1Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# The Pods without HAProxy, in the split topology.
+controlPlane:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+webhook:
+  enabled: true
+  # With Fail, no Ingress can be written while no replica answers.
+  failurePolicy: Ignore
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach the admin port, such as Prometheus.
+  adminFrom: []

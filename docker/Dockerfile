@@ -1,0 +1,68 @@
+# Holdfast's three images: the targets `holdfast`, `holdfast-control-plane` and `holdfast-echo`.
+#
+# They are put together from three folder trees: `programs`, `libraries` and `proxy`. Where no
+# registry answers, `cargo xtask build-images` supplies those as build contexts.
+
+ARG MIRROR=docker.io/library
+
+# An older Debian than HAProxy's, so that the programs run with that image's C library.
+FROM ${MIRROR}/rust:1.95-bookworm AS compile
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --workspace --bin holdfast --bin holdfast-echo --bin holdfast-probe
+
+FROM ${MIRROR}/haproxy:3.4 AS collect
+USER root
+COPY docker/collect.sh /
+COPY --from=compile /source/target/release/holdfast /
+RUN sh /collect.sh /libraries /holdfast \
+ && sh /collect.sh /proxy /usr/local/sbin/haproxy \
+ && install -D /usr/local/sbin/haproxy /proxy/usr/sbin/haproxy
+
+FROM scratch AS programs
+COPY --from=compile /source/target/release/holdfast /source/target/release/holdfast-echo /source/target/release/holdfast-probe /
+
+FROM scratch AS libraries
+COPY --from=collect /libraries /
+
+FROM scratch AS proxy
+COPY --from=collect /proxy /
+COPY --from=compile /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+
+FROM scratch AS base
+COPY --from=libraries / /
+COPY docker/etc /etc
+COPY LICENSE /usr/share/doc/holdfast/LICENSE
+COPY --chown=65532:65532 docker/tmp /tmp
+ARG VERSION=unknown
+ARG REVISION=unknown
+LABEL org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="${VERSION}" \
+      org.opencontainers.image.revision="${REVISION}"
+ENV PATH=/usr/bin:/usr/sbin
+USER 65532:65532
+
+FROM base AS holdfast-echo
+COPY --from=programs /holdfast-echo /holdfast-probe /usr/bin/
+LABEL org.opencontainers.image.title="holdfast-echo" \
+      org.opencontainers.image.description="A backend that describes each request, for examples and tests"
+EXPOSE 8000
+ENTRYPOINT ["/usr/bin/holdfast-echo"]
+
+FROM base AS holdfast-control-plane
+COPY --from=programs /holdfast /usr/bin/
+LABEL org.opencontainers.image.title="holdfast-control-plane" \
+      org.opencontainers.image.description="Holdfast's control plane, without HAProxy"
+EXPOSE 9443 10254 10255
+ENTRYPOINT ["/usr/bin/holdfast"]
+CMD ["run", "--mode=control-plane"]
+
+FROM base AS holdfast
+COPY --from=proxy / /
+COPY --from=programs /holdfast /usr/bin/
+LABEL org.opencontainers.image.title="holdfast" \
+      org.opencontainers.image.description="A Kubernetes ingress controller with HAProxy inside" \
+      org.opencontainers.image.licenses="Apache-2.0 AND GPL-2.0-or-later"
+EXPOSE 8080 8443 9443 10254 10255
+ENTRYPOINT ["/usr/bin/holdfast"]
+CMD ["run"]
