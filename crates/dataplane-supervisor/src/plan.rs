@@ -1,8 +1,8 @@
 //! Decides how to get from what HAProxy runs to what is wanted. It does no I/O.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
-use imbl::{OrdMap, ordmap::DiffItem};
+use imbl::ordmap::DiffItem;
 use tokio::time::Instant;
 
 use crate::{
@@ -91,29 +91,57 @@ fn withdraw(resource: &Resource, desired: &Layout) -> Option<Command> {
 /// Orders the edits so that every request gets its old result or its new one, never a third.
 ///
 /// The most specific key wins a lookup. So new keys go in from the most specific down, then values
-/// change, then old keys go out from the least specific up. A site's routes are there before it
-/// and after it.
+/// change, then old keys go out from the least specific up. A new site takes its requests, with all
+/// its routes, before the site that had them changes. One that goes keeps them until after.
+///
+/// That cannot be kept for a request that depends on two lookups which change at once: through a
+/// regular expression, a condition that fails, or the last resort of a host that changes site.
 fn edit_maps(running: &Layout, desired: &Layout) -> Vec<Command> {
-    let routes = Edits::between(ROUTES, &running.routes, &desired.routes, |key| {
+    let (mut arriving, mut leaving) = (BTreeSet::new(), BTreeSet::new());
+    for difference in running.sites.diff(&desired.sites) {
+        match difference {
+            DiffItem::Add(_, value) => _ = arriving.insert(site_of(value)),
+            DiffItem::Remove(_, value) => _ = leaving.insert(site_of(value)),
+            DiffItem::Update { .. } => {}
+        }
+    }
+    let (mut first, mut staying, mut last) = (Vec::new(), Vec::new(), Vec::new());
+    for difference in running.routes.diff(&desired.routes) {
+        let (DiffItem::Add(key, _)
+        | DiffItem::Remove(key, _)
+        | DiffItem::Update { new: (key, _), .. }) = difference;
+        match site_of(key) {
+            site if arriving.contains(site) => first.push(difference),
+            site if leaving.contains(site) => last.push(difference),
+            _ => staying.push(difference),
+        }
+    }
+    let [first, staying, last] = [first, staying, last].map(|differences| {
         // The last resort of a table is behind the routes of every site.
-        if key.ends_with("/!:") { 0 } else { key.len() }
+        Edits::of(ROUTES, differences, |key| {
+            if key.ends_with("/!:") { 0 } else { key.len() }
+        })
     });
-    let sites = Edits::between(SITES, &running.sites, &desired.sites, |key| {
+    let sites = Edits::of(SITES, running.sites.diff(&desired.sites), |key| {
         match (key.starts_with('/'), key.contains('*')) {
             (true, _) => 0,
             (false, true) => 1,
             (false, false) => 2,
         }
     });
-    [
-        routes.add,
-        routes.set,
-        sites.add,
-        sites.set,
-        sites.delete,
-        routes.delete,
-    ]
-    .concat()
+    let arrivals = [first.add, first.set, first.delete, sites.add];
+    let changes = [staying.add, staying.set, sites.set, staying.delete];
+    let departures = [sites.delete, last.add, last.set, last.delete];
+    [arrivals, changes, departures]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
+/// The site that a key of `routes`, or a value of `sites`, starts with.
+fn site_of(text: &str) -> &str {
+    text.split_once([':', '~']).map_or(text, |(site, _)| site)
 }
 
 struct Edits {
@@ -123,14 +151,13 @@ struct Edits {
 }
 
 impl Edits {
-    fn between(
+    fn of<'a>(
         map: &str,
-        old: &OrdMap<Text, Text>,
-        new: &OrdMap<Text, Text>,
+        differences: impl IntoIterator<Item = DiffItem<'a, 'a, Text, Text>>,
         specificity: fn(&str) -> usize,
     ) -> Self {
         let (mut add, mut set, mut delete) = (Vec::new(), Vec::new(), Vec::new());
-        for difference in old.diff(new) {
+        for difference in differences {
             match difference {
                 DiffItem::Add(key, value) => add.push((key, value)),
                 DiffItem::Update { new, .. } => set.push(new),
@@ -171,3 +198,6 @@ impl Script {
         self.prepare.len() + self.switch.len()
     }
 }
+
+#[cfg(test)]
+mod tests;
