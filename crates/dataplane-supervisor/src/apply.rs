@@ -166,12 +166,11 @@ impl Proxy {
         Ok(())
     }
 
-    /// A certificate that failed half-way would pass for a whole one, and block all others.
+    /// A certificate that failed half-way would pass for a whole one.
     async fn discard_certificates(&self, failures: &Failures) {
         let mut commands = Vec::new();
         for resource in failures.iter().filter_map(|it| it.0.subject.as_ref()) {
-            if let Some(file) = folder::file_of(resource) {
-                commands.push(Command::new(format!("abort ssl cert {file}")));
+            if folder::file_of(resource).is_some() {
                 commands.extend(command::delete(resource));
             }
         }

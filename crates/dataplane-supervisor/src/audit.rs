@@ -4,7 +4,6 @@ use std::{collections::BTreeSet, io};
 
 use holdfast_common::value::Name;
 use imbl::OrdMap;
-use tokio::time::Instant;
 
 use crate::{
     command::Command,
@@ -118,7 +117,9 @@ impl<'a> Found<'a> {
             // The socket does not show whether a backend is published. One that was not in use is
             // counted as retired, so that the plan publishes it.
             Resource::Backend(_) if !self.believed.layout.resources.contains_key(&resource) => {
-                self.running.retired.insert(resource, Instant::now());
+                self.running
+                    .retired
+                    .inherit(resource, &self.believed.retired);
             }
             _ if wanted && enabled => _ = self.unseen.remove(&resource),
             // A stray that takes requests must be withdrawn, which the plan does for those in use.
@@ -127,7 +128,10 @@ impl<'a> Found<'a> {
             {
                 resources.insert(resource, Text::default());
             }
-            _ => self.running.retired.insert(resource, Instant::now()),
+            _ => self
+                .running
+                .retired
+                .inherit(resource, &self.believed.retired),
         }
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Command {
     payload: Option<Text>,
     /// What a good reply holds, for a command that can fail without saying so by its severity.
     confirmation: &'static str,
+    /// Whether it only tidies up, so that any reply will do.
+    may_fail: bool,
     /// What it is for, to know what to blame.
     pub(crate) subject: Option<Resource>,
 }
@@ -23,6 +25,7 @@ impl Command {
             line: line.into(),
             payload: None,
             confirmation: "",
+            may_fail: false,
             subject: None,
         }
     }
@@ -48,7 +51,7 @@ impl Command {
     /// Replies start with a syslog severity, of which 3 is an error.
     pub(crate) fn succeeded(&self, reply: &str) -> bool {
         let is_error = |line: &str| line.starts_with("[3]") || line.contains("Unknown command");
-        reply.contains(self.confirmation) && !reply.lines().any(is_error)
+        self.may_fail || (reply.contains(self.confirmation) && !reply.lines().any(is_error))
     }
 }
 
@@ -91,6 +94,11 @@ fn load_certificate(resource: &Resource, pem: &Text) -> Vec<Command> {
             .with_payload(pem.clone())
             .confirmed_by("Transaction"),
         Command::new(format!("commit ssl cert {file}")).confirmed_by("Success!"),
+        // A commit that fails leaves its transaction open, which would fail every later certificate.
+        Command {
+            may_fail: true,
+            ..Command::new(format!("abort ssl cert {file}"))
+        },
     ]
 }
 

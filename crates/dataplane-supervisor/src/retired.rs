@@ -22,6 +22,13 @@ impl Retired {
         self.0.insert(resource, now + GRACE);
     }
 
+    /// Adds a resource that HAProxy was found to hold, keeping any time that `known` has for it.
+    pub(crate) fn inherit(&mut self, resource: Resource, known: &Self) {
+        let due = known.0.get(&resource).copied();
+        self.0
+            .insert(resource, due.unwrap_or(Instant::now() + GRACE));
+    }
+
     pub(crate) fn remove(&mut self, resource: &Resource) {
         self.0.remove(resource);
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use holdfast_common::{Config, Snapshot, model::Listener};
+use holdfast_common::{Config, Entry, Snapshot, model::Listener};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -125,7 +125,7 @@ impl Work {
 
     async fn apply(&mut self, wanted: &Config, settings: &Settings) -> Result<(), ApplyError> {
         loop {
-            let config = self.set_aside.filter(wanted, &self.last_good);
+            let mut config = self.set_aside.filter(wanted, &self.last_good);
             let mut blamed = false;
             for (key, error) in self.lowering.update(&config) {
                 blamed |= self.set_aside.blame(wanted, key, error.to_string());
@@ -144,7 +144,7 @@ impl Work {
             let answers = answers.await;
             self.lowering.resolve(answers);
 
-            let refused = match self.apply_layout(settings).await {
+            let refused = match self.apply_layout(&mut config, settings).await {
                 Ok(()) => {
                     self.last_good = config;
                     return Ok(());
@@ -164,7 +164,11 @@ impl Work {
     }
 
     /// Applies the layout with the wanted skeleton or, while HAProxy refuses that, the last good.
-    async fn apply_layout(&mut self, settings: &Settings) -> Result<(), ApplyError> {
+    async fn apply_layout(
+        &mut self,
+        config: &mut Config,
+        settings: &Settings,
+    ) -> Result<(), ApplyError> {
         let layout = self.lowering.layout();
         self.skeleton
             .take_if(|it| it.settings != *settings || it.listeners != layout.listeners);
@@ -176,13 +180,11 @@ impl Work {
         });
         let is_due = |(_, retry): &(String, Instant)| *retry <= Instant::now();
         if wanted.refusal.as_ref().is_none_or(is_due) {
-            match self.proxy.apply(&wanted.skeleton, layout).await {
-                Err(ApplyError::Load(error))
-                    if self
-                        .proxy
-                        .skeleton()
-                        .is_some_and(|it| *it != wanted.skeleton) =>
-                {
+            let outcome = self.proxy.apply(&wanted.skeleton, layout).await;
+            let has_another = (self.proxy.skeleton())
+                .map_or(!wanted.listeners.is_empty(), |it| *it != wanted.skeleton);
+            match outcome {
+                Err(ApplyError::Load(error)) if has_another => {
                     let retry = Instant::now() + Duration::from_secs(10);
                     wanted.refusal = Some((error.to_string(), retry));
                 }
@@ -192,7 +194,17 @@ impl Work {
                 }
             }
         }
-        let last_good = self.proxy.skeleton().unwrap_or(&wanted.skeleton).clone();
+        // Certificates are laid out by listener, so the listeners must be those that HAProxy has.
+        for listener in wanted.listeners.values() {
+            config.remove(&listener.key());
+        }
+        for listener in self.last_good.entries::<Listener>("") {
+            config.insert(&listener);
+        }
+        self.lowering.update(config);
+        let layout = self.lowering.layout();
+        let first = || Skeleton::new(&self.environment, settings, layout);
+        let last_good = self.proxy.skeleton().cloned().unwrap_or_else(first);
         self.proxy.apply(&last_good, layout).await
     }
 

@@ -110,8 +110,9 @@ impl Master {
         let reply = timeout(LOAD_TIMEOUT, self.socket.ask("reload")).await;
         let reply = reply.map_err(io::Error::from)??;
         if !reply.starts_with("Success=1") {
-            let alerts: Vec<&str> = reply.lines().filter_map(output::alert).collect();
-            return Err(LoadError::Rejected(alerts.join("; ")));
+            let mut alerts = output::Alerts::default();
+            reply.lines().for_each(|line| alerts.read(line));
+            return Err(LoadError::Rejected(alerts.text()));
         }
         self.await_worker().await
     }

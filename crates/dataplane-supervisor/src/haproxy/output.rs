@@ -30,7 +30,7 @@ pub(super) async fn forward(child: Child, exited: CancellationToken) -> String {
     // Chunks rather than lines: the line stream panics on output that is not UTF-8.
     let mut chunks = ProcessChunkStream::from(child);
     let mut pending = [Vec::new(), Vec::new()];
-    let mut alerts = Vec::new();
+    let mut alerts = Alerts::default();
     while let Some(item) = next(&mut chunks, &exited).await {
         let (buffer, chunk) = match item {
             Item::Stdout(chunk) => (&mut pending[0], chunk),
@@ -42,12 +42,12 @@ pub(super) async fn forward(child: Child, exited: CancellationToken) -> String {
             if part.ends_with(b"\n") || buffer.len() > LONGEST_LINE {
                 let line = String::from_utf8_lossy(buffer);
                 log(line.trim_end());
-                alerts.extend(alert(&line).filter(|_| alerts.len() < 4).map(str::to_owned));
+                alerts.read(&line);
                 buffer.clear();
             }
         }
     }
-    alerts.join("; ")
+    alerts.text()
 }
 
 /// The stream reports the exit only once the pipes close, and workers can outlive their master.
@@ -63,9 +63,26 @@ async fn next(chunks: &mut ProcessChunkStream, exited: &CancellationToken) -> Op
     .await
 }
 
-/// The message of a line that reports a failure.
-pub(super) fn alert(line: &str) -> Option<&str> {
-    line.starts_with("[ALERT]").then(|| message(line))
+/// The first few failures that HAProxy reports.
+#[derive(Default)]
+pub(super) struct Alerts {
+    lines: Vec<String>,
+    /// The cause, and the file to blame, often come on indented lines below an alert.
+    is_open: bool,
+}
+
+impl Alerts {
+    pub(super) fn read(&mut self, line: &str) {
+        self.is_open =
+            line.starts_with("[ALERT]") || (self.is_open && line.starts_with([' ', '\t']));
+        if self.is_open && self.lines.len() < 6 {
+            self.lines.push(message(line).to_owned());
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.lines.join("; ")
+    }
 }
 
 /// Lines look like `[WARNING]  (17) : text`.
