@@ -1,0 +1,150 @@
+//! What HAProxy refuses is kept out, and holds nothing else up.
+
+use std::{net::TcpListener, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use holdfast_common::Config;
+use holdfast_dataplane_supervisor::State;
+use holdfast_testkit::{Echo, LoadPlan, Target, eventually, free_address};
+
+use crate::{
+    entries::{self, INGRESS, KeyPair, secure, serve},
+    fixture::{NEVER, Plane},
+};
+
+crate::on_each_release!(
+    a_certificate_refused_at_run_time_is_set_aside,
+    certificates_refused_at_the_start_are_set_aside,
+    a_refused_skeleton_leaves_the_last_good_one_serving,
+    a_port_in_use_at_the_start_closes_no_other,
+);
+
+fn rejected(state: &State) -> Vec<&str> {
+    state.rejected.iter().map(|it| it.key.as_str()).collect()
+}
+
+async fn a_certificate_refused_at_run_time_is_set_aside(haproxy: PathBuf) -> Result<()> {
+    let web = Echo::start("web").await?;
+    let (first, second, bad) = (KeyPair::ecdsa()?, KeyPair::ecdsa()?, KeyPair::mismatched()?);
+    let mut config = Config::default();
+    serve(&mut config, "a.test", &web)?;
+    secure(&mut config, "a.test", &first)?;
+    secure(&mut config, "*", &first)?;
+    let plane = Plane::start(&haproxy, &config, NEVER).await?;
+
+    for host in ["*", "a.test", "new.test"] {
+        secure(&mut config, host, &bad)?;
+    }
+    let good = ["b.test", "c.test", "d.test", "e.test"];
+    for host in good {
+        serve(&mut config, host, &web)?;
+        secure(&mut config, host, &second)?;
+    }
+    let state = plane.apply(&config).await?;
+    assert_eq!(
+        rejected(&state),
+        [
+            "certificate/a.test",
+            "certificate/any",
+            "certificate/new.test"
+        ],
+        "{state:?}"
+    );
+    for host in ["a.test", "new.test"] {
+        plane.check_certificate(host, &first).await?;
+    }
+    for host in good {
+        plane.check_route(host, "web").await?;
+        plane.check_certificate(host, &second).await?;
+    }
+
+    for host in ["*", "a.test", "new.test"] {
+        secure(&mut config, host, &second)?;
+    }
+    let state = plane.apply(&config).await?;
+    assert!(
+        state.rejected.is_empty() && state.reloads.is_empty(),
+        "{state:?}"
+    );
+    for host in ["a.test", "new.test", "unknown.test"] {
+        plane.check_certificate(host, &second).await?;
+    }
+    plane.await_equal_to_fresh().await?;
+    Ok(())
+}
+
+async fn certificates_refused_at_the_start_are_set_aside(haproxy: PathBuf) -> Result<()> {
+    let (web, good) = (Echo::start("web").await?, KeyPair::ecdsa()?);
+    let mut config = Config::default();
+    serve(&mut config, "a.test", &web)?;
+    secure(&mut config, "a.test", &good)?;
+    for host in ["*", "b.test", "c.test"] {
+        secure(&mut config, host, &KeyPair::mismatched()?)?;
+    }
+    let plane = Plane::start(&haproxy, &config, NEVER).await?;
+    assert_eq!(
+        rejected(&plane.state()),
+        [
+            "certificate/any",
+            "certificate/b.test",
+            "certificate/c.test"
+        ]
+    );
+    plane.check_route("a.test", "web").await?;
+    plane.check_certificate("a.test", &good).await?;
+
+    secure(&mut config, "b.test", &good)?;
+    let state = plane.apply(&config).await?;
+    assert_eq!(rejected(&state), ["certificate/any", "certificate/c.test"]);
+    plane.check_certificate("b.test", &good).await
+}
+
+async fn a_refused_skeleton_leaves_the_last_good_one_serving(haproxy: PathBuf) -> Result<()> {
+    let (web, pair) = (Echo::start("web").await?, KeyPair::ecdsa()?);
+    let mut config = Config::default();
+    serve(&mut config, "a.test", &web)?;
+    let plane = Plane::start(&haproxy, &config, NEVER).await?;
+    let before = plane.state();
+    let load = LoadPlan::new([plane.http()], "a.test", "/");
+    let load = load.without_keep_alive().start();
+
+    let squatter = TcpListener::bind(free_address()?)?;
+    let taken = squatter.local_addr()?;
+    entries::listener(&mut config, taken.port(), "https", "extra")?;
+    serve(&mut config, "b.test", &web)?;
+    secure(&mut config, "b.test", &pair)?;
+    entries::server_name(&mut config, ("extra", "b.test"), "b.test")?;
+    let state = plane.apply(&config).await?;
+
+    let error = state.error.clone().unwrap_or_default();
+    assert!(error.contains(&taken.port().to_string()), "{state:?}");
+    assert_eq!(
+        (state.worker_pid, state.rejected),
+        (before.worker_pid, vec![])
+    );
+    plane.check_route("b.test", "web").await?;
+    plane.check_certificate("b.test", &pair).await?;
+
+    drop(squatter);
+    eventually("the listener opens", async || {
+        ensure!(plane.state().error.is_none(), "{:?}", plane.state());
+        Target::tls(taken, "b.test").served_chain().await
+    })
+    .await?;
+    load.finish().await?;
+    Ok(())
+}
+
+async fn a_port_in_use_at_the_start_closes_no_other(haproxy: PathBuf) -> Result<()> {
+    let web = Echo::start("web").await?;
+    let squatter = TcpListener::bind(free_address()?)?;
+    let taken = squatter.local_addr()?;
+    let mut config = Config::default();
+    serve(&mut config, "a.test", &web)?;
+    entries::listener(&mut config, taken.port(), "http", INGRESS)?;
+    let plane = Plane::start(&haproxy, &config, NEVER).await?;
+    plane.check_route("a.test", "web").await?;
+    let error = plane.state().error.unwrap_or_default();
+    assert!(error.contains(&taken.port().to_string()), "{error}");
+    Ok(())
+}
