@@ -1,5 +1,6 @@
 //! Holdfast's development commands, run as `cargo xtask`.
 
+mod bench;
 mod cargo;
 mod demo;
 mod images;
@@ -19,6 +20,8 @@ enum Task {
     Demo(demo::Options),
     /// Run the lints and every test
     Test(test::Options),
+    /// Measure release builds against Traefik and two floors, and check the targets
+    Bench(bench::Options),
     /// Rewrite the golden files to match what the code now produces
     Bless,
     /// Build the container images
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Bless => test::bless(),
         Task::BuildImages(options) => images::run(&options),
         Task::Node(task) => node::run(&task),

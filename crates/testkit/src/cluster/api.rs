@@ -30,6 +30,19 @@ impl Cluster {
         Ok(())
     }
 
+    /// Creates an object with a plain POST, which costs the API server less than an apply.
+    pub async fn create(&self, object: &Value) -> Result<()> {
+        let path = self.path_of(object).await?;
+        let (collection, _) = path.rsplit_once('/').context("a path has no name")?;
+        self.call("POST", collection, JSON, object).await.map(drop)
+    }
+
+    /// Replaces an object with a plain PUT, whatever its stored version.
+    pub async fn replace(&self, object: &Value) -> Result<()> {
+        let path = self.path_of(object).await?;
+        self.call("PUT", &path, JSON, object).await.map(drop)
+    }
+
     /// Applies YAML text of any number of documents.
     pub async fn apply_yaml(&self, text: &str) -> Result<()> {
         self.apply(objects::from_yaml(text)?).await

@@ -1,0 +1,75 @@
+//! The cases. To add one, write a module with `async fn run(&Bench) -> Result<()>` and list it here.
+//!
+//! A case starts the processes that it measures, gives its figures and verdicts to the report, and
+//! leaves the cluster with the routes that it found. An error counts as a missed target.
+
+mod burst;
+mod busy;
+mod changes;
+mod churn;
+mod cost;
+mod followers;
+mod footprint;
+mod idle;
+mod secrets;
+mod takeover;
+mod throughput;
+
+use anyhow::Result;
+use futures::future::LocalBoxFuture;
+
+use crate::bench::Bench;
+
+pub(crate) struct Case {
+    /// What `--only` takes.
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) sizes: Sizes,
+    pub(crate) run: fn(&Bench) -> LocalBoxFuture<'_, Result<()>>,
+}
+
+/// The sizes at which a case runs.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Sizes {
+    Each,
+    /// See [`Bench::is_headline`].
+    Headline,
+}
+
+macro_rules! case {
+    ($module:ident, $sizes:ident, $about:literal) => {
+        Case {
+            name: stringify!($module),
+            about: $about,
+            sizes: Sizes::$sizes,
+            run: |bench| Box::pin($module::run(bench)),
+        }
+    };
+}
+
+/// In the order in which they run. Those that leave the API server with work to do come last.
+pub(crate) const ALL: &[Case] = &[
+    case!(changes, Each, "From a write to the change being served"),
+    case!(cost, Each, "Processor time for a change"),
+    case!(footprint, Each, "Cold start and memory"),
+    case!(
+        busy,
+        Headline,
+        "A new route among 100 endpoint changes a second"
+    ),
+    case!(throughput, Headline, "Requests a second"),
+    case!(idle, Headline, "Processor time and API writes at rest"),
+    case!(followers, Headline, "One holder feeding 200 followers"),
+    case!(takeover, Headline, "From the holder's end to a new route"),
+    case!(churn, Headline, "10,000 mixed changes under load"),
+    case!(
+        burst,
+        Headline,
+        "Every Ingress at once under load, then a new replica"
+    ),
+    case!(
+        secrets,
+        Headline,
+        "Memory beside 2,000 large, unrelated Secrets"
+    ),
+];
