@@ -3,7 +3,9 @@
 mod bench;
 mod cargo;
 mod demo;
+mod e2e;
 mod images;
+mod manifest;
 mod node;
 mod test;
 mod tool;
@@ -22,10 +24,16 @@ enum Task {
     Test(test::Options),
     /// Measure release builds against Traefik and two floors, and check the targets
     Bench(bench::Options),
-    /// Rewrite the golden files to match what the code now produces
-    Bless,
+    /// Rewrite the golden files and deploy/holdfast.yaml to match what the code now produces
+    Bless {
+        /// Rewrite only deploy/holdfast.yaml
+        #[arg(long)]
+        manifest: bool,
+    },
     /// Build the container images
     BuildImages(images::Options),
+    /// Install the chart on a real cluster, and roll it under traffic
+    E2e(e2e::Options),
     /// Run a one-node cluster with real Pods, to use by hand
     #[command(subcommand)]
     Node(node::Task),
@@ -41,8 +49,10 @@ fn main() -> ExitCode {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
-        Task::Bless => test::bless(),
+        Task::Bless { manifest: true } => manifest::write(),
+        Task::Bless { manifest: false } => manifest::write().and_then(|()| test::bless()),
         Task::BuildImages(options) => images::run(&options),
+        Task::E2e(options) => e2e::run(&options),
         Task::Node(task) => node::run(&task),
         Task::Tool(options) => tool::run(&options),
         Task::DemoCluster(options) => demo::cluster::run(&options),

@@ -31,7 +31,7 @@ const START_LIMIT: Duration = Duration::from_secs(400);
 pub(crate) struct Options {
     /// Leave the cluster running, and print how to reach it
     #[arg(long)]
-    keep: bool,
+    pub(crate) keep: bool,
     /// Use the cluster that was left running in this folder
     #[arg(long, value_name = "FOLDER")]
     node: Option<PathBuf>,
@@ -107,6 +107,11 @@ impl Node {
         node.load_program(config::PAUSE_IMAGE, &program_image::pause(&node.folder)?)?;
         node.keep = options.keep;
         Ok(node)
+    }
+
+    /// Whether the cluster, and so all that is in it, goes with this value.
+    pub(crate) fn ends_on_drop(&self) -> bool {
+        !self.keep
     }
 
     /// The admin's kubeconfig. It works only inside the cluster's network.

@@ -1,22 +1,25 @@
 //! `cargo xtask test` and `cargo xtask bless`.
 
-use anyhow::Result;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
 use holdfast_testkit::namespace::Namespace;
 use holdfast_testkit::tools::{self, Tool};
 
-use crate::cargo;
+use crate::{cargo, manifest};
 
-const TOOLS: [Tool; 5] = [
+const TOOLS: [Tool; 6] = [
     tools::HAPROXY,
     tools::HAPROXY_3_0,
     tools::ETCD,
     tools::KUBE_APISERVER,
     tools::OPENSSL,
+    tools::HELM,
 ];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Skip rustfmt, Clippy and cargo check
+    /// Skip rustfmt, Clippy, cargo check, cargo deny and the chart's lint
     #[arg(long)]
     no_lints: bool,
     /// Run only the tests whose names hold one of these
@@ -31,6 +34,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Namespace::new()?;
 
     if !options.no_lints {
+        manifest::check()?;
+        check_dependencies()?;
         cargo::run(&mut cargo::command(&["fmt", "--all", "--check"]))?;
         cargo::run(
             cargo::command(&["clippy", "--workspace", "--all-targets", "--locked"])
@@ -48,6 +53,16 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         cargo::command(&["test", "--workspace", "--locked", "--no-fail-fast", "--"])
             .args(&options.filters),
     )
+}
+
+fn check_dependencies() -> Result<()> {
+    eprintln!("$ cargo deny check licenses bans");
+    let status = Command::new(tools::CARGO_DENY.path()?)
+        .args(["--locked", "check", "licenses", "bans"])
+        .current_dir(cargo::root())
+        .status()?;
+    ensure!(status.success(), "`cargo deny` failed");
+    Ok(())
 }
 
 /// Runs the tests of the packages that have golden files, with insta told to overwrite them.

@@ -5,6 +5,7 @@
 //! | HAProxy, etcd, helm and other programs | [`tools`] |
 //! | A private network and process tree | [`isolated`], [`namespace`] |
 //! | An API server, and objects to put in it | [`Cluster`], [`objects`] |
+//! | What the Helm chart installs | [`chart`] |
 //! | A network that can be cut | [`Relay`] |
 //! | `holdfast run` | [`Launch`], [`Replica`], [`Manifests`] |
 //! | A backend, a client, steady traffic | [`Echo`], [`Target`], [`Load`] |
@@ -30,6 +31,7 @@
 //! ```
 
 pub mod certificate;
+pub mod chart;
 pub mod client;
 pub mod cluster;
 pub mod echo;

@@ -115,6 +115,15 @@ pub const OPENSSL: Tool = Tool {
     source: Source::Conda("openssl"),
 };
 
+/// Checks the dependencies' licences, and that none is banned.
+pub const CARGO_DENY: Tool = Tool {
+    name: "cargo-deny",
+    program: "cargo-deny",
+    version_args: &["--version"],
+    version: Wanted::AtLeast((0, 18)),
+    source: Source::Conda("cargo-deny"),
+};
+
 /// Every tool that this module knows.
 pub const ALL: &[Tool] = &[
     HAPROXY,
@@ -129,6 +138,7 @@ pub const ALL: &[Tool] = &[
     HELM,
     TRAEFIK,
     OPENSSL,
+    CARGO_DENY,
 ];
 
 const fn kubernetes(program: &'static str, package: &'static str) -> Tool {

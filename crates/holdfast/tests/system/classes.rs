@@ -92,12 +92,10 @@ fn every_route_works_at_the_first_ready_even_if_the_class_arrives_last() {
 
         let role = objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "holdfast");
         let mut rules = cluster.get(&role).await?["rules"].take();
-        for rule in rules.as_array_mut().unwrap() {
-            rule["resources"]
-                .as_array_mut()
-                .unwrap()
-                .retain(|resource| resource != "ingressclasses");
-        }
+        rules
+            .as_array_mut()
+            .unwrap()
+            .retain(|rule| rule["resources"] != json!(["ingressclasses"]));
         cluster.patch(&role, json!({"rules": rules})).await?;
         let client = cluster
             .client_via(cluster.address(), &installation.credentials)

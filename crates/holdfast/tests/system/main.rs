@@ -7,6 +7,7 @@ mod backends;
 mod bad_objects;
 mod certificates;
 mod changes;
+mod chart;
 mod classes;
 mod errors;
 mod forwarding;

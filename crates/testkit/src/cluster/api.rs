@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::{Cluster, Credentials, NAMESPACE};
-use crate::{eventually, lock, objects};
+use crate::{chart, eventually, lock, objects};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -90,19 +90,22 @@ impl Cluster {
         Ok(Credentials(token.to_owned()))
     }
 
-    /// Creates [`NAMESPACE`] and a ServiceAccount with the rights that a replica needs.
+    /// Creates [`NAMESPACE`] and a ServiceAccount with the rights that the chart gives a replica.
     ///
+    /// To change them, edit the chart's `_rbac.tpl` and run `cargo xtask bless --manifest`.
     /// The IngressClass is left to the test: see [`objects::ingress_class`].
     pub async fn install_holdfast(&self) -> Result<Credentials> {
         let credentials = self.service_account(NAMESPACE, "holdfast").await?;
-        self.apply_yaml(include_str!("rbac.yaml")).await?;
+        let mut rights = objects::from_yaml(chart::MANIFEST)?;
+        rights.retain(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1");
+        self.apply(rights).await?;
         // The authorizer learns of bindings through a watch of its own.
         let client = self.client_via(self.address, &credentials).await?;
         eventually("the new rights are in force", async || {
             let list = http::Request::get("/apis/networking.k8s.io/v1/ingressclasses");
             client.request_text(list.body(Vec::new())?).await?;
             Api::<Lease>::namespaced(client.clone(), NAMESPACE)
-                .list(&ListParams::default())
+                .list(&ListParams::default().fields("metadata.name=holdfast"))
                 .await?;
             Ok(())
         })

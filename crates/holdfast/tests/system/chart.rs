@@ -1,0 +1,263 @@
+//! The chart on a real API server: replicas run with its arguments, its settings and its rights.
+
+use anyhow::{Context, Result, ensure};
+use holdfast_testkit::objects::{self, Ingress};
+use holdfast_testkit::{
+    Certificate, Cluster, Credentials, Launch, Replica, chart, cluster, eventually, isolated,
+};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, await_certificate, await_routes, backends, site};
+
+#[test]
+fn a_combined_replica_needs_no_more_than_its_rights() {
+    isolated(async {
+        let release = Release::install(json!({})).await?;
+        let replica = release.start("holdfast").await?;
+        release.check_work(&[replica]).await
+    });
+}
+
+#[test]
+fn split_replicas_need_no_more_than_theirs_and_a_proxy_can_read_little() {
+    isolated(async {
+        let release = Release::install(json!({"topology": "split"})).await?;
+        let control_plane = release.start("holdfast-control-plane").await?;
+        let proxy = release.start("holdfast").await?;
+        release.check_work(&[proxy, control_plane]).await?;
+        release
+            .check_forbidden(&[
+                "/api/v1/namespaces/default/secrets/web",
+                "/api/v1/namespaces/holdfast/secrets",
+                "/apis/coordination.k8s.io/v1/namespaces/holdfast/leases",
+                "/apis/networking.k8s.io/v1/ingresses",
+            ])
+            .await
+    });
+}
+
+#[test]
+fn some_namespaces_are_served_with_no_right_to_the_others() {
+    isolated(async {
+        let release = Release::install(json!({"watchNamespaces": ["default", "shop"]})).await?;
+        let replicas = [release.start("holdfast").await?];
+        let mut echoes = Vec::new();
+        for name in ["elsewhere", "shop"] {
+            let (echo, all) = site(name).await?;
+            let all = all.into_iter().map(|it| objects::in_namespace(name, it));
+            release.cluster.apply(all).await?;
+            echoes.push(echo);
+        }
+        release.check_work(&replicas).await?;
+        let routes = [("shop.test", "/", "shop"), ("elsewhere.test", "/", "404")];
+        await_routes(&replicas, &routes).await?;
+        release
+            .check_forbidden(&[
+                "/api/v1/secrets",
+                "/api/v1/namespaces/holdfast/secrets",
+                "/apis/networking.k8s.io/v1/namespaces/elsewhere/ingresses",
+            ])
+            .await
+    });
+}
+
+#[test]
+fn the_api_server_accepts_every_option_and_the_admin_port_stays_private() {
+    isolated(async {
+        let placement = json!({
+            "podAnnotations": {"a": "b"},
+            "nodeSelector": {"role": "edge"},
+            "tolerations": [{"operator": "Exists"}],
+            "priorityClassName": "system-cluster-critical",
+        });
+        let mut proxy = placement.clone();
+        proxy["autoscaling"] = json!({"enabled": true});
+        let release = Release::install(json!({
+            "topology": "split",
+            "image": {"pullSecrets": ["registry"]},
+            "ingressClass": {"name": "edge", "default": true},
+            "defaultCertificate": "default/web",
+            "proxyProtocol": true,
+            "trustedProxies": ["10.0.0.0/8"],
+            "settings": {"max-connections": 2000, "log-format": "json"},
+            "tcpPorts": [22, 5432],
+            "service": {"externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["10.0.0.0/8"]},
+            "proxy": proxy,
+            "controlPlane": placement,
+            "webhook": {"failurePolicy": "Fail"},
+            "networkPolicy": {"enabled": true, "adminFrom": [{"namespaceSelector": {}}]},
+        }))
+        .await?;
+        let _control_plane = release.start("holdfast-control-plane").await?;
+        let _proxy = release.start("holdfast").await?;
+        let ports = release.find("Service", "holdfast")?["spec"]["ports"].as_array();
+        let targets: Vec<_> = ports.unwrap().iter().map(|it| &it["targetPort"]).collect();
+        assert_eq!(targets, ["http", "https", "tcp-22", "tcp-5432"]);
+
+        let values = json!({"proxy": {"kind": "DaemonSet", "hostPorts": true}});
+        let mut workloads = chart::render(&values)?;
+        workloads.retain(|object| object["kind"] == "DaemonSet");
+        assert_eq!(workloads.len(), 1);
+        release.cluster.apply(workloads).await
+    });
+}
+
+#[test]
+fn bad_values_are_refused_by_name() {
+    for (values, name) in [
+        (json!({"topology": "both"}), "topology"),
+        (json!({"replicas": 3}), "replicas"),
+        (json!({"tcpPorts": [10254]}), "tcpPorts"),
+        (
+            json!({"settings": {"admin-bind": "[::]:8080"}}),
+            "settings.admin-bind",
+        ),
+        (
+            json!({"settings": {"drain-timeout": "1h"}}),
+            "drainTimeoutSeconds",
+        ),
+        (
+            json!({"proxy": {"kind": "DaemonSet", "autoscaling": {"enabled": true}}}),
+            "autoscaling",
+        ),
+        (
+            json!({"watchNamespaces": ["a"], "defaultCertificate": "b/c"}),
+            "defaultCertificate",
+        ),
+    ] {
+        let error = format!("{:#}", chart::template(&values).unwrap_err());
+        assert!(error.contains(name), "{values}: {error}");
+    }
+}
+
+struct Release {
+    cluster: Cluster,
+    objects: Vec<Value>,
+}
+
+impl Release {
+    async fn install(values: Value) -> Result<Self> {
+        let objects = chart::render(&values)?;
+        let cluster = Cluster::start().await?;
+        let mut home = objects::namespace(cluster::NAMESPACE);
+        home["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let others = ["shop", "elsewhere"].map(objects::namespace);
+        cluster.apply([home].into_iter().chain(others)).await?;
+        cluster.apply(objects.clone()).await?;
+        // Pod Security only warns of a Deployment, and no controller runs here to make its Pods.
+        for deployment in objects.iter().filter(|it| it["kind"] == "Deployment") {
+            let name = deployment["metadata"]["name"].as_str().context("no name")?;
+            let mut pod = objects::object("v1", "Pod", name);
+            pod["spec"] = deployment["spec"]["template"]["spec"].clone();
+            pod["metadata"]["labels"] =
+                deployment["spec"]["template"]["metadata"]["labels"].clone();
+            cluster
+                .apply([objects::in_namespace(cluster::NAMESPACE, pod)])
+                .await?;
+        }
+        Ok(Self { cluster, objects })
+    }
+
+    fn find(&self, kind: &str, name: &str) -> Result<&Value> {
+        let is_it = |it: &&Value| it["kind"] == kind && it["metadata"]["name"] == name;
+        let found = self.objects.iter().find(is_it);
+        found.with_context(|| format!("the chart has no {kind} {name}"))
+    }
+
+    /// The Pod template of a Deployment, and a token for its ServiceAccount.
+    async fn pod(&self, deployment: &str) -> Result<(&Value, Credentials)> {
+        let spec = &self.find("Deployment", deployment)?["spec"]["template"]["spec"];
+        let account = spec["serviceAccountName"].as_str().context("no account")?;
+        self.find("ServiceAccount", account)?;
+        Ok((
+            spec,
+            self.cluster
+                .service_account(cluster::NAMESPACE, account)
+                .await?,
+        ))
+    }
+
+    /// Does the kubelet's part: only the paths and the ports differ from a Pod's.
+    async fn start(&self, deployment: &str) -> Result<Replica> {
+        let (spec, credentials) = self.pod(deployment).await?;
+        let settings = self.cluster.folder().join("settings.yaml");
+        let text = self.find("ConfigMap", "holdfast")?["data"]["settings.yaml"].as_str();
+        std::fs::write(&settings, text.context("no settings")?)?;
+        let mut launch =
+            Launch::cluster(BINARY, deployment, &self.cluster.kubeconfig(&credentials)?);
+        let arguments: Vec<String> = serde_json::from_value(spec["containers"][0]["args"].clone())?;
+        for argument in &arguments[1..] {
+            launch = match argument[2..]
+                .split_once('=')
+                .context("a flag has no value")?
+            {
+                ("config", _) => launch.flag("config", &settings),
+                ("state-dir", _) => launch,
+                (name, value) => launch.flag(name, value),
+            };
+        }
+        launch.start().await
+    }
+
+    /// Uses every right, and checks that no call was refused. The first replica runs HAProxy.
+    async fn check_work(&self, replicas: &[Replica]) -> Result<()> {
+        let cluster = &self.cluster;
+        let (_echoes, mut all) = backends(&["web"]).await?;
+        let certificate = Certificate::new(&["secure.test"])?;
+        let ingress = Ingress::new("web")
+            .prefix("web.test", "/", "web")
+            .prefix("secure.test", "/", "absent")
+            .tls(&["secure.test"], "web")
+            .build();
+        all.extend([objects::tls_secret("web", &certificate), ingress.clone()]);
+        cluster.apply(all).await?;
+        let address = json!({"loadBalancer": {"ingress": [{"hostname": "edge.test"}]}});
+        cluster
+            .patch_status(self.find("Service", "holdfast")?, address.clone())
+            .await?;
+
+        await_routes(&replicas[..1], &[("web.test", "/", "web")]).await?;
+        await_certificate(&replicas[0], "secure.test", &certificate).await?;
+        cluster.await_warning("web", "absent").await?;
+        let webhook = self.find("ValidatingWebhookConfiguration", "holdfast")?;
+        eventually("the address and the CA are published", async || {
+            ensure!(
+                cluster.get(&ingress).await?["status"] == address,
+                "no address"
+            );
+            let stored = cluster.get(webhook).await?;
+            ensure!(
+                stored["webhooks"][0]["clientConfig"]["caBundle"].is_string(),
+                "no CA"
+            );
+            Ok(())
+        })
+        .await?;
+        for replica in replicas {
+            let log = replica.log().to_lowercase();
+            ensure!(
+                !log.contains("forbidden"),
+                "{} lacks a right",
+                replica.identity()
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks what the Pods that run HAProxy cannot read.
+    async fn check_forbidden(&self, paths: &[&str]) -> Result<()> {
+        let (_, credentials) = self.pod("holdfast").await?;
+        let client = self
+            .cluster
+            .client_via(self.cluster.address(), &credentials)
+            .await?;
+        for path in paths {
+            let answer = client
+                .request_text(http::Request::get(*path).body(Vec::new())?)
+                .await;
+            let is_refused = matches!(&answer, Err(kube::Error::Api(status)) if status.code == 403);
+            ensure!(is_refused, "{path} gives {answer:?}");
+        }
+        Ok(())
+    }
+}

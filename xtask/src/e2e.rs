@@ -1,0 +1,92 @@
+//! `cargo xtask e2e`: installs the chart on a real cluster, and rolls it under traffic.
+//!
+//! Every request starts in a Pod, so the checks need nothing of a cluster but its API.
+
+mod kubectl;
+mod release;
+mod rollouts;
+mod serving;
+mod settings;
+mod site;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use self::kubectl::Kubectl;
+use self::release::{Release, Topology};
+use self::site::Site;
+use crate::images::Needed;
+use crate::node::{self, Node};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Use this cluster, which must already have the images or be able to pull them
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
+    kubeconfig: Option<PathBuf>,
+    /// Check only this topology
+    #[arg(long)]
+    topology: Option<Topology>,
+    #[command(flatten)]
+    node: node::Options,
+    #[command(flatten)]
+    images: Needed,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let kubectl = match &options.kubeconfig {
+        Some(path) => Kubectl::Existing(path.clone()),
+        None => {
+            let archives = options.images.archives()?;
+            let node = Node::start(&options.node)?;
+            archives.iter().try_for_each(|archive| node.load(archive))?;
+            Kubectl::Own(node)
+        }
+    };
+    let outcome = check_all(&kubectl, options);
+    if outcome.is_err() {
+        release::print_state(&kubectl);
+    }
+    if options.node.keep || matches!(&kubectl, Kubectl::Own(node) if node.ends_on_drop()) {
+        return outcome;
+    }
+    outcome.and(remove_all(&kubectl))
+}
+
+fn check_all(kubectl: &Kubectl, options: &Options) -> Result<()> {
+    remove_all(kubectl).context("cannot remove what an earlier run left")?;
+    let images = &options.images.images;
+    let site = step("start the backends", || Site::start(kubectl, images))?;
+    let wanted = |it: &&Topology| options.topology.is_none_or(|only| only == **it);
+    for &topology in Topology::value_variants().iter().filter(wanted) {
+        println!("\nThe {topology} topology");
+        release::uninstall(kubectl)?;
+        let mut release = step("install", || Release::install(kubectl, images, topology))?;
+        serving::check(&release, &site)?;
+        settings::check(&release, &site)?;
+        rollouts::check(&mut release, &site)?;
+        if topology == Topology::Combined {
+            serving::check_daemon_set(&release, &site)?;
+        }
+    }
+    println!("\nEvery check holds.");
+    Ok(())
+}
+
+fn remove_all(kubectl: &Kubectl) -> Result<()> {
+    release::uninstall(kubectl)?;
+    let namespaces = format!("{} {}", release::NAME, site::NAMESPACE);
+    kubectl.run(&format!("delete namespace --ignore-not-found {namespaces}"))?;
+    Ok(())
+}
+
+/// Runs one check, and says how it went.
+fn step<T>(name: &str, check: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let outcome = check().with_context(|| name.to_owned());
+    let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
+    println!("{verdict:>6} {:>4}s  {name}", start.elapsed().as_secs());
+    outcome
+}
