@@ -2,10 +2,12 @@
 //!
 //! No error quotes the input: it is read by people who may not read the Secret.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use holdfast_common::{
-    model::KeyKind,
-    value::{HostMatch, Pem, PrivateKey},
+    model::{Certificate, KeyKind, Trust},
+    value::{HostMatch, Name, Pem, PrivateKey},
 };
 use rustls::pki_types::PrivateKeyDer;
 use x509_parser::{
@@ -14,12 +16,12 @@ use x509_parser::{
     oid_registry::{
         OID_PKCS1_MD5WITHRSAENC, OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA, OID_SIG_ED25519,
     },
-    prelude::{FromDer, X509Certificate},
+    prelude::{CertificateRevocationList, FromDer, X509Certificate},
     public_key::PublicKey,
 };
 
 /// With its key, a chain must fit one command of the oldest HAProxy that is supported.
-const LONGEST_CHAIN: usize = 24 * 1024;
+const LONGEST_FILE: usize = 24 * 1024;
 const KEY_LABELS: [&str; 3] = ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
 const ECDSA_WITH_SHA1: &str = "1.2.840.10045.4.1";
 
@@ -30,6 +32,56 @@ pub(crate) struct KeyPair {
     pub(crate) key_kind: KeyKind,
     /// The DNS names of the leaf.
     pub(crate) names: Vec<HostMatch>,
+}
+
+impl KeyPair {
+    pub(crate) fn named(self, name: Name) -> Certificate {
+        Certificate {
+            name,
+            chain: self.chain,
+            key: self.key,
+            key_kind: self.key_kind,
+        }
+    }
+}
+
+/// Checks a Secret's `ca.crt` and, if it has one, its `ca.crl`.
+pub(crate) fn trust(values: &BTreeMap<String, Vec<u8>>) -> Result<Trust, String> {
+    let authorities = certificates("ca.crt", values.get("ca.crt").map_or(&[], |text| text))?;
+    authorities
+        .iter()
+        .try_for_each(|der| parse("ca.crt", der).map(drop))?;
+    let revocations = values
+        .get("ca.crl")
+        .filter(|text| !text.is_empty())
+        .map(|text| {
+            let mut lists: Vec<Vec<u8>> = blocks("ca.crl", text)?
+                .into_iter()
+                .map(|(_, der)| der)
+                .collect();
+            if lists.is_empty() {
+                lists.push(text.clone());
+            }
+            if lists
+                .iter()
+                .any(|der| CertificateRevocationList::from_der(der).is_err())
+            {
+                return Err("ca.crl is not a revocation list".to_owned());
+            }
+            bounded("ca.crl", "X509 CRL", &lists)
+        });
+    Ok(Trust {
+        authorities: bounded("ca.crt", "CERTIFICATE", &authorities)?,
+        revocations: revocations.transpose()?,
+    })
+}
+
+fn bounded(file: &str, label: &'static str, blocks: &[impl AsRef<[u8]>]) -> Result<Pem, String> {
+    let pem = Pem::encode(blocks.iter().map(|der| (label, der.as_ref())));
+    if pem.as_str().len() > LONGEST_FILE {
+        return Err(format!("{file} is longer than {LONGEST_FILE} bytes"));
+    }
+    Ok(pem)
 }
 
 /// Checks the texts of `tls.crt` and `tls.key`, and lays them out afresh.
@@ -52,12 +104,9 @@ pub(crate) fn check(chain: &[u8], key: &[u8]) -> Result<KeyPair, String> {
         }
     }
     let leaf = &chain[0].1;
-    let pem = Pem::encode(chain.iter().map(|(der, _)| ("CERTIFICATE", &der[..])));
-    if pem.as_str().len() > LONGEST_CHAIN {
-        return Err(format!("tls.crt is longer than {LONGEST_CHAIN} bytes"));
-    }
+    let blocks: Vec<_> = chain.iter().map(|(der, _)| der).collect();
     Ok(KeyPair {
-        chain: pem,
+        chain: bounded("tls.crt", "CERTIFICATE", &blocks)?,
         key: PrivateKey::new(Pem::encode([(label, &key[..])])),
         key_kind: match leaf.public_key().parsed() {
             Ok(PublicKey::RSA(_)) => KeyKind::Rsa,

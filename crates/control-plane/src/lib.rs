@@ -4,9 +4,11 @@
 //! holds the Lease, `translate` turns what changed into snapshot entries and [`Problem`]s, and
 //! `publish` hands them to the link. Nothing here knows the HAProxy process.
 
+mod annotation;
 mod certificate;
 mod cluster;
 mod manifests;
+mod migration;
 mod objects;
 mod problem;
 mod progress;
@@ -15,8 +17,10 @@ mod resource;
 mod settings;
 mod translate;
 
-pub use cluster::{Cache, Cluster, NotAReview, Standby};
+pub use annotation::{Support, Usage, annotation_reference};
+pub use cluster::{Cache, Cluster, ListError, NotAReview, Standby};
 pub use manifests::{Folder, ManifestError, Manifests};
+pub use migration::Finding;
 pub use problem::{Problem, Reason};
 pub use progress::Progress;
 pub use resource::ObjectName;

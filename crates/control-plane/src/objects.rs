@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::{
     ObjectName, Settings,
+    annotation::asks_for_regex,
     resource::{
         ConfigMap, Data, DataKind, EndpointSlice, Ingress, IngressClass, Kind, Object, ObjectId,
         Reference, Secret, Service,
@@ -18,6 +19,8 @@ pub(crate) struct Objects {
     /// Whether every watch has delivered its first list.
     pub(crate) is_complete: bool,
     pub(crate) ingresses: HashMap<ObjectName, Box<Ingress>>,
+    /// The Ingresses whose annotations ask for regular expressions, by host as written.
+    regex_hosts: BTreeMap<String, BTreeSet<ObjectName>>,
     classes: BTreeMap<ObjectName, Box<IngressClass>>,
     pub(crate) services: HashMap<ObjectName, Box<Service>>,
     slices: HashMap<ObjectName, Box<EndpointSlice>>,
@@ -37,6 +40,8 @@ pub(crate) enum Update {
 pub(crate) enum Input {
     Ingress(ObjectName),
     Classes,
+    /// The Ingresses of a host that ask for regular expressions.
+    RegexHost(String),
     Service(ObjectName),
     /// The slices of a Service.
     Endpoints(ObjectName),
@@ -66,7 +71,15 @@ impl Objects {
         match object {
             Object::Ingress(new) => {
                 if !(self.ingresses.get(&name)).is_some_and(|old| old.means_the_same(&new)) {
+                    self.remove_ingress(&name, touched);
                     touched.insert(Input::Ingress(name.clone()));
+                    for host in regex_hosts(&new) {
+                        touched.insert(Input::RegexHost(host.clone()));
+                        self.regex_hosts
+                            .entry(host)
+                            .or_default()
+                            .insert(name.clone());
+                    }
                 }
                 self.ingresses.insert(name, new);
             }
@@ -121,12 +134,34 @@ impl Objects {
         let input = match kind {
             Secret::KIND => remove_data(DataKind::Secret, name),
             ConfigMap::KIND => remove_data(DataKind::ConfigMap, name),
-            Ingress::KIND => self.ingresses.remove(&name).map(|_| Input::Ingress(name)),
+            Ingress::KIND => return self.remove_ingress(&name, touched),
             IngressClass::KIND => self.classes.remove(&name).map(|_| Input::Classes),
             Service::KIND => self.services.remove(&name).map(|_| Input::Service(name)),
             _ => return self.remove_slice(&name, touched),
         };
         touched.extend(input);
+    }
+
+    fn remove_ingress(&mut self, name: &ObjectName, touched: &mut Touched) {
+        let Some(old) = self.ingresses.remove(name) else {
+            return;
+        };
+        touched.insert(Input::Ingress(name.clone()));
+        for host in regex_hosts(&old) {
+            if self
+                .regex_hosts
+                .get_mut(&host)
+                .is_some_and(|all| all.remove(name) && all.is_empty())
+            {
+                self.regex_hosts.remove(&host);
+            }
+            touched.insert(Input::RegexHost(host));
+        }
+    }
+
+    pub(crate) fn regex_ingresses(&self, host: &str) -> impl Iterator<Item = &Ingress> + use<'_> {
+        let names = self.regex_hosts.get(host).into_iter().flatten();
+        names.filter_map(|name| Some(&**self.ingresses.get(name)?))
     }
 
     fn remove_slice(&mut self, name: &ObjectName, touched: &mut Touched) {
@@ -156,7 +191,8 @@ impl Objects {
     pub(crate) fn is_ours(&self, ingress: &Ingress, settings: &Settings) -> bool {
         let mut classes = self.classes.values();
         let ours = classes.find(|class| class.metadata.name.as_str() == settings.ingress_class);
-        if ours.is_some_and(|class| class.spec.controller != CONTROLLER) {
+        if ours.is_some_and(|class| class.spec.controller != CONTROLLER) && !settings.any_controller
+        {
             return false;
         }
         match ingress.class() {
@@ -165,4 +201,13 @@ impl Objects {
             None => ours.is_some_and(|class| class.is_default()),
         }
     }
+}
+
+fn regex_hosts(ingress: &Ingress) -> Vec<String> {
+    let rules = ingress
+        .spec
+        .rules
+        .iter()
+        .filter(|_| asks_for_regex(&ingress.metadata));
+    rules.map(|rule| rule.host.clone()).collect()
 }

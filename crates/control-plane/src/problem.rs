@@ -33,6 +33,8 @@ pub enum Reason {
     UnusableSecret,
     /// An older object holds the same host and path.
     Conflict,
+    /// An annotation has no effect here, though it has one in ingress-nginx or is unknown.
+    Unsupported,
     /// HAProxy refused what the object led to.
     Rejected,
 }

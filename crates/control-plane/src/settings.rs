@@ -16,6 +16,16 @@ pub struct Settings {
     pub default_certificate: Option<ObjectName>,
     /// Whether an ExternalName may lead to a loopback or link-local address.
     pub allow_local_external_names: bool,
+    /// Whether annotations may name Secrets and ConfigMaps of other namespaces.
+    pub allow_cross_namespace: bool,
+    /// Whether an Ingress with a snippet is served without it, rather than closed.
+    pub ignore_snippets: bool,
+    /// Whether the defaults and quirks of ingress-nginx hold.
+    pub nginx_compat: bool,
+    /// The ConfigMap that leads further ports to Services.
+    pub tcp_services: Option<ObjectName>,
+    /// Whether the class counts even if another controller owns it, as a migration report needs.
+    pub any_controller: bool,
     /// What is written to each Ingress's status.
     pub published_address: PublishedAddress,
     /// The namespaces to watch; all if empty. It is read once, at the start.
@@ -40,6 +50,11 @@ impl Default for Settings {
             ingress_class: "holdfast".to_owned(),
             default_certificate: None,
             allow_local_external_names: false,
+            allow_cross_namespace: false,
+            ignore_snippets: false,
+            nginx_compat: false,
+            tcp_services: None,
+            any_controller: false,
             published_address: PublishedAddress::None,
             namespaces: Vec::new(),
         }

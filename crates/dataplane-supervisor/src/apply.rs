@@ -11,7 +11,7 @@ use crate::{
     haproxy::{Binary, LoadError, Master, Socket},
     layout::{Layout, Resource},
     plan::{Plan, Running, Script, plan},
-    render::{self, Skeleton},
+    render::{self, Skeleton, passthrough},
 };
 
 /// From this many commands on, a reload is quicker than the socket.
@@ -32,6 +32,8 @@ pub(crate) struct Proxy {
     loaded: Option<(Skeleton, Layout)>,
     /// Whether `running` must be read from HAProxy before it is trusted.
     in_doubt: bool,
+    /// Which frontend accepts TLS: whether the one that reads the SNI does, or none while both do.
+    reads_sni: Option<bool>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +65,7 @@ impl Proxy {
             running: Running::default(),
             loaded: None,
             in_doubt: false,
+            reads_sni: None,
         }
     }
 
@@ -75,14 +78,14 @@ impl Proxy {
         if self.master.is_none() {
             self.start(skeleton, desired).await?;
         }
-        if self
-            .loaded
-            .as_ref()
-            .is_some_and(|(loaded, _)| loaded != skeleton)
-        {
-            return self.reload(ReloadReason::Skeleton, skeleton, desired).await;
+        if self.skeleton() != Some(skeleton) {
+            self.reload(ReloadReason::Skeleton, skeleton, desired)
+                .await?;
+        } else {
+            self.update(skeleton, desired).await?;
         }
-        self.update(skeleton, desired).await
+        self.choose_tls_frontend(desired).await;
+        Ok(())
     }
 
     /// Brings HAProxy to a layout over the socket, as far as that goes.
@@ -122,6 +125,17 @@ impl Proxy {
             return self.reload(ReloadReason::Repair, skeleton, desired).await;
         }
         Err(ApplyError::Refused(refused))
+    }
+
+    /// Once the SNI is read it stays so until the next load, which may not have the other frontend.
+    async fn choose_tls_frontend(&mut self, desired: &Layout) {
+        let wanted = desired.passes_through || self.reads_sni == Some(true);
+        if self.reads_sni != Some(wanted) {
+            let commands = passthrough::switch(wanted);
+            if self.socket.run(&commands).await.is_ok() {
+                self.reads_sni = Some(wanted);
+            }
+        }
     }
 
     /// Has the next `apply` read HAProxy's live state first.
@@ -233,9 +247,15 @@ impl Proxy {
             layout: layout.clone(),
             ..Running::default()
         };
+        self.reads_sni = layout.passes_through.then_some(true);
         self.loaded = Some((skeleton, layout));
         self.in_doubt = false;
         Ok(value)
+    }
+
+    /// Whether HAProxy has been given this further port.
+    pub(crate) fn has_port(&self, port: u16) -> bool {
+        (self.loaded.as_ref()).is_some_and(|(_, layout)| layout.frame.listeners.contains_key(&port))
     }
 
     /// The skeleton that HAProxy last accepted.

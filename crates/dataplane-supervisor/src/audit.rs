@@ -35,6 +35,8 @@ pub(crate) async fn observe(
         "show backend".to_owned(),
         "show servers state".to_owned(),
         "show ssl cert".to_owned(),
+        "show ssl ca-file".to_owned(),
+        "show ssl crl-file".to_owned(),
     ];
     let lists = tables.iter().map(|table| folder::crt_list(table));
     questions.extend(lists.map(|list| format!("show ssl crt-list {list}")));
@@ -47,6 +49,8 @@ pub(crate) async fn observe(
         backends,
         servers,
         certificates,
+        authorities,
+        revocations,
         lists @ ..,
     ] = &replies[..]
     else {
@@ -55,7 +59,7 @@ pub(crate) async fn observe(
 
     let mut found = Found::new(believed, desired);
     map_lines(programs).for_each(|(key, _)| found.add(Resource::Program(key.into()), true));
-    for name in rows(backends).filter(|name| !name.starts_with("holdfast.")) {
+    for name in rows(backends).filter(|name| !is_fixed(name)) {
         if let Ok(name) = Name::parse(name) {
             found.add(Resource::Backend(name), true);
         }
@@ -66,10 +70,15 @@ pub(crate) async fn observe(
     for name in rows(certificates).filter_map(certificate_name) {
         found.add(Resource::Certificate(name), true);
     }
+    for name in rows(authorities).filter_map(|row| file_name(row, ".ca")) {
+        found.add(Resource::Authorities(name), true);
+    }
+    for name in rows(revocations).filter_map(|row| file_name(row, ".crl")) {
+        found.add(Resource::Revocations(name), true);
+    }
     for (table, list) in tables.into_iter().zip(lists) {
         found.add(Resource::DefaultCertificate(table.clone()), true);
-        let files = rows(list).filter_map(|line| line.split(' ').next());
-        for certificate in files.filter_map(certificate_name) {
+        for certificate in rows(list).filter_map(certificate_name) {
             let table = table.clone();
             found.add(Resource::Binding { table, certificate }, true);
         }
@@ -169,14 +178,25 @@ fn map_lines(reply: &str) -> impl Iterator<Item = (&str, &str)> {
     lines.filter_map(|line| line.split_once(' ')?.1.split_once(' '))
 }
 
+/// Whether a backend belongs to the skeleton.
+fn is_fixed(backend: &str) -> bool {
+    backend.starts_with("holdfast.")
+}
+
 /// A server, and whether it is enabled.
 fn server_row(row: &str) -> Option<(Resource, bool)> {
     let mut fields = row.split(' ');
-    let backend = Name::parse(fields.nth(1)?).ok()?;
+    let backend = Name::parse(fields.nth(1).filter(|name| !is_fixed(name))?).ok()?;
     let name = fields.nth(1)?.into();
     Some((Resource::Server { backend, name }, fields.nth(2)? == "0"))
 }
 
-fn certificate_name(file: &str) -> Option<Name> {
-    Name::parse(file.strip_prefix("config/")?.strip_suffix(".pem")?).ok()
+fn certificate_name(row: &str) -> Option<Name> {
+    file_name(row, ".pem")
+}
+
+/// The name of the file that a row starts with.
+fn file_name(row: &str, extension: &str) -> Option<Name> {
+    let file = row.split(' ').next()?;
+    Name::parse(file.strip_prefix("config/")?.strip_suffix(extension)?).ok()
 }

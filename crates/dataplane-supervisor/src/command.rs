@@ -58,10 +58,9 @@ impl Command {
 /// The commands that make a resource and put it to use.
 pub(crate) fn create(resource: &Resource, text: &Text) -> Vec<Command> {
     let mut commands = match resource {
-        Resource::DefaultCertificate(_) => load_certificate(resource, text),
-        Resource::Certificate(name) => {
-            let new = Command::new(format!("new ssl cert {}", folder::certificate(name)));
-            [vec![new], load_certificate(resource, text)].concat()
+        Resource::DefaultCertificate(_) => load_file(resource, text),
+        Resource::Certificate(_) | Resource::Authorities(_) | Resource::Revocations(_) => {
+            [vec![on_file("new", resource)], load_file(resource, text)].concat()
         }
         Resource::Binding { table, certificate } => vec![
             Command::new(format!("add ssl crt-list {}", folder::crt_list(table)))
@@ -87,19 +86,29 @@ pub(crate) fn create(resource: &Resource, text: &Text) -> Vec<Command> {
     commands
 }
 
-fn load_certificate(resource: &Resource, pem: &Text) -> Vec<Command> {
-    let file = folder::file_of(resource).unwrap_or_default();
+fn load_file(resource: &Resource, pem: &Text) -> Vec<Command> {
     vec![
-        Command::new(format!("set ssl cert {file}"))
+        on_file("set", resource)
             .with_payload(pem.clone())
-            .confirmed_by("Transaction"),
-        Command::new(format!("commit ssl cert {file}")).confirmed_by("Success!"),
+            .confirmed_by("ransaction"),
+        on_file("commit", resource).confirmed_by("Success!"),
         // A commit that fails leaves its transaction open, which would fail every later certificate.
         Command {
             may_fail: true,
-            ..Command::new(format!("abort ssl cert {file}"))
+            ..on_file("abort", resource)
         },
     ]
+}
+
+/// A command on a resource that is a file.
+pub(crate) fn on_file(verb: &str, resource: &Resource) -> Command {
+    let store = match resource {
+        Resource::Authorities(_) => "ca-file",
+        Resource::Revocations(_) => "crl-file",
+        _ => "cert",
+    };
+    let file = folder::file_of(resource).unwrap_or_default();
+    Command::new(format!("{verb} ssl {store} {file}"))
 }
 
 /// Lets an existing resource take requests.
@@ -124,7 +133,9 @@ fn switch(resource: &Resource, for_backend: &str, for_server: &str) -> Option<Co
 pub(crate) fn delete(resource: &Resource) -> Option<Command> {
     Some(Command::new(match resource {
         Resource::DefaultCertificate(_) => return None,
-        Resource::Certificate(name) => format!("del ssl cert {}", folder::certificate(name)),
+        Resource::Certificate(_) | Resource::Authorities(_) | Resource::Revocations(_) => {
+            return Some(on_file("del", resource));
+        }
         Resource::Binding { table, certificate } => {
             let (list, file) = (folder::crt_list(table), folder::certificate(certificate));
             format!("del ssl crt-list {list} {file}")

@@ -11,7 +11,7 @@ use crate::haproxy::{Master, Port};
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Closes the ports, waits up to `limit` for open requests, then ends HAProxy.
-pub(crate) async fn drain(master: Master, own: [Port; 2], ports: &BTreeSet<u16>, limit: Duration) {
+pub(crate) async fn drain(master: Master, own: [Port; 3], ports: &BTreeSet<u16>, limit: Duration) {
     master.signal(Signal::SIGUSR1);
     own.into_iter().for_each(Port::stop_listening);
     let finished = async {

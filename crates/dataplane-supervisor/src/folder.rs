@@ -19,6 +19,7 @@ use crate::{layout::Resource, render::Files};
 
 pub(crate) const ADMIN_SOCKET: &str = "admin.sock";
 pub(crate) const MASTER_SOCKET: &str = "master.sock";
+pub(crate) const AGENT_SOCKET: &str = "agent.sock";
 pub(crate) const MAIN: &str = "config/haproxy.cfg";
 pub(crate) const SITES: &str = "config/sites.map";
 pub(crate) const ROUTES: &str = "config/routes.map";
@@ -38,6 +39,8 @@ pub(crate) fn file_of(resource: &Resource) -> Option<String> {
     match resource {
         Resource::DefaultCertificate(table) => Some(format!("config/{table}.default")),
         Resource::Certificate(name) => Some(certificate(name)),
+        Resource::Authorities(name) => Some(format!("config/{name}.ca")),
+        Resource::Revocations(name) => Some(format!("config/{name}.crl")),
         _ => None,
     }
 }

@@ -4,6 +4,7 @@
 //! carries the plan out through `haproxy`. `render` writes the files for a start or a reload.
 //! Nothing here knows Kubernetes, or who leads.
 
+mod agent;
 mod apply;
 mod audit;
 mod command;

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     BinaryError, Monitor, Settings, State,
+    agent::Agent,
     apply::Proxy,
     drain::drain,
     folder::{ADMIN_SOCKET, Folder},
@@ -53,7 +54,8 @@ pub enum StartError {
 pub struct Supervisor {
     binary: Binary,
     folder: Arc<Folder>,
-    ports: [Port; 2],
+    /// HTTP, HTTPS, and HTTPS again for a second frontend.
+    ports: [Port; 3],
     fallback: Text,
     state: watch::Sender<State>,
 }
@@ -71,11 +73,13 @@ impl Supervisor {
             version: binary.version.clone(),
             ..State::default()
         };
+        let http = bind("--http-bind", options.http_bind)?;
+        let https = bind("--https-bind", options.https_bind)?;
+        let again = https
+            .duplicate()
+            .map_err(|error| StartError::Bind("--https-bind", options.https_bind, error))?;
         Ok(Self {
-            ports: [
-                bind("--http-bind", options.http_bind)?,
-                bind("--https-bind", options.https_bind)?,
-            ],
+            ports: [http, https, again],
             binary,
             folder: Arc::new(folder),
             fallback: self_signed()?,
@@ -106,6 +110,7 @@ impl Supervisor {
         settings: watch::Receiver<Settings>,
         stop: CancellationToken,
     ) -> io::Result<()> {
+        let agent = Agent::start(&self.folder, snapshots.clone())?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -116,9 +121,10 @@ impl Supervisor {
             runtime.shutdown_background();
             _ = done.send(());
         })?;
-        ended
-            .await
-            .map_err(|_| io::Error::other("the supervisor panicked"))
+        tokio::select! {
+            ended = ended => ended.map_err(|_| io::Error::other("the supervisor panicked")),
+            never = agent => match never {},
+        }
     }
 
     async fn supervise(
@@ -127,19 +133,20 @@ impl Supervisor {
         settings: watch::Receiver<Settings>,
         stop: CancellationToken,
     ) {
-        let [http, https] = &self.ports;
+        let [http, https, https_again] = &self.ports;
         let environment = Environment {
             release: self.binary.release,
             limits: Limits::of_this_process(),
             http: http.binds(),
             https: https.binds(),
+            https_again: https_again.binds(),
             hosts: http.hosts(),
         };
         let inherited = self.ports.iter().flat_map(Port::descriptors).collect();
         let store = Store::new(self.folder.snapshot());
         let saving = tokio::spawn(store::keep(store, self.state.subscribe()));
         let proxy = Proxy::new(self.binary, self.folder, inherited, self.state.clone());
-        let lowering = Lowering::new(self.fallback);
+        let lowering = Lowering::new(self.fallback, environment.release);
         let mut work = Work::new(
             environment,
             proxy,
@@ -151,7 +158,7 @@ impl Supervisor {
         work.follow(&stop).await;
 
         let mut ports: BTreeSet<u16> = self.ports.iter().filter_map(Port::number).collect();
-        ports.extend(work.lowering.layout().listeners.keys());
+        ports.extend(work.lowering.layout().frame.listeners.keys());
         let limit = settings.borrow().drain_timeout;
         if let Some(master) = work.proxy.master.take() {
             drain(master, self.ports, &ports, limit).await;

@@ -1,6 +1,6 @@
 //! The loop that follows snapshots and settings, and outlives any one HAProxy.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use holdfast_common::{Config, Entry, Snapshot, model::Listener};
 use tokio::{
@@ -13,7 +13,8 @@ use crate::{
     Applied, Settings, State,
     apply::{ApplyError, Proxy},
     dns::Resolver,
-    layout::Lowering,
+    haproxy::Port,
+    layout::{Frame, Lowering},
     render::{Environment, Skeleton},
     set_aside::SetAside,
 };
@@ -34,10 +35,10 @@ pub(crate) struct Work {
     skeleton: Option<Wanted>,
 }
 
-/// The skeleton for some settings and listeners, made again only when those change.
+/// The skeleton for some settings and a frame, made again only when those change.
 struct Wanted {
     settings: Settings,
-    listeners: BTreeMap<u16, Listener>,
+    frame: Frame,
     skeleton: Skeleton,
     /// Why HAProxy refused it, and when to try it again.
     refusal: Option<(String, Instant)>,
@@ -90,6 +91,7 @@ impl Work {
                     if audited.elapsed() >= self.settings.borrow().audit_period {
                         audited = Instant::now();
                         self.proxy.doubt();
+                        self.set_aside.retry_ports();
                     }
                 }
                 Ok(()) = self.snapshots.changed() => {}
@@ -129,6 +131,15 @@ impl Work {
             let mut blamed = false;
             for (key, error) in self.lowering.update(&config) {
                 blamed |= self.set_aside.blame(wanted, key, error.to_string());
+            }
+            // One port that cannot be bound would fail the whole load.
+            for listener in self.lowering.layout().frame.listeners.values() {
+                if !self.proxy.has_port(listener.port)
+                    && let Err(error) = Port::try_beside(&self.environment.hosts, listener.port)
+                {
+                    let reason = format!("cannot listen on port {}: {error}", listener.port);
+                    blamed |= self.set_aside.blame(wanted, listener.key(), reason);
+                }
             }
             if blamed {
                 continue;
@@ -171,18 +182,20 @@ impl Work {
     ) -> Result<(), ApplyError> {
         let layout = self.lowering.layout();
         self.skeleton
-            .take_if(|it| it.settings != *settings || it.listeners != layout.listeners);
+            .take_if(|it| it.settings != *settings || it.frame != layout.frame);
         let wanted = self.skeleton.get_or_insert_with(|| Wanted {
             settings: settings.clone(),
-            listeners: layout.listeners.clone(),
-            skeleton: Skeleton::new(&self.environment, settings, layout),
+            frame: layout.frame.clone(),
+            skeleton: Skeleton::new(&self.environment, settings, &layout.frame),
             refusal: None,
         });
         let is_due = |(_, retry): &(String, Instant)| *retry <= Instant::now();
         if wanted.refusal.as_ref().is_none_or(is_due) {
             let outcome = self.proxy.apply(&wanted.skeleton, layout).await;
             let has_another = (self.proxy.skeleton())
-                .map_or(!wanted.listeners.is_empty(), |it| *it != wanted.skeleton);
+                .map_or(!wanted.frame.listeners.is_empty(), |it| {
+                    *it != wanted.skeleton
+                });
             match outcome {
                 Err(ApplyError::Load(error)) if has_another => {
                     let retry = Instant::now() + Duration::from_secs(10);
@@ -195,7 +208,7 @@ impl Work {
             }
         }
         // Certificates are laid out by listener, so the listeners must be those that HAProxy has.
-        for listener in wanted.listeners.values() {
+        for listener in wanted.frame.listeners.values() {
             config.remove(&listener.key());
         }
         for listener in self.last_good.entries::<Listener>("") {
@@ -203,7 +216,7 @@ impl Work {
         }
         self.lowering.update(config);
         let layout = self.lowering.layout();
-        let first = || Skeleton::new(&self.environment, settings, layout);
+        let first = || Skeleton::new(&self.environment, settings, &layout.frame);
         let last_good = self.proxy.skeleton().cloned().unwrap_or_else(first);
         self.proxy.apply(&last_good, layout).await
     }

@@ -1,6 +1,7 @@
 //! The `holdfast` binary: flags, wiring and the admin server.
 
 mod admin;
+mod check;
 mod cli;
 mod logging;
 mod render;
@@ -15,6 +16,7 @@ use cli::{Cli, Command};
 fn main() -> ExitCode {
     let outcome = match Cli::from_process().command {
         Command::Run(flags) => run::main(*flags),
+        Command::Check(flags) => check::main(&flags),
         Command::Render(flags) => render::main(&flags),
     };
     outcome.unwrap_or_else(|error| {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, net::SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Certificate, Trust, is_default};
 use crate::{
     Entry,
     value::{Hostname, Name},
@@ -17,6 +17,107 @@ pub struct Backend {
     pub name: Name,
     /// Those that take new requests. One that leaves still finishes the requests that it has.
     pub endpoints: Endpoints,
+    /// What they speak. A backend that changes between TCP and HTTP needs a new name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protocol: BackendProtocol,
+    /// Set if they speak it inside TLS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tls: Option<Box<BackendTls>>,
+    /// How one is picked. A backend that changes this needs a new name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub balance: Balance,
+    /// When another is tried. A backend that changes this needs a new name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: Retry,
+}
+
+/// What a backend speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackendProtocol {
+    /// HTTP/1.1.
+    #[default]
+    Http1,
+    /// HTTP/2, as gRPC does.
+    Http2,
+    /// Anything.
+    Tcp,
+    /// Anything, after a PROXY header.
+    TcpWithProxyHeader,
+}
+
+/// TLS towards a backend.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BackendTls {
+    /// What its certificate must chain to. With none it is not checked.
+    pub trust: Option<Trust>,
+    /// The name that its certificate must have, if it is checked.
+    pub name: Option<Hostname>,
+    /// What is sent as SNI.
+    pub server_name: ServerNameSent,
+    /// The certificate to present.
+    pub client: Option<Certificate>,
+}
+
+/// What a backend is sent as SNI.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerNameSent {
+    /// Nothing.
+    #[default]
+    None,
+    /// [`BackendTls::name`] or, without one, the request's host.
+    Name,
+}
+
+/// How an endpoint is picked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Balance {
+    /// In turn.
+    #[default]
+    RoundRobin,
+    /// The one with the fewest open requests.
+    LeastRequests,
+    /// By [`Affinity::Hash`](super::Affinity::Hash).
+    Hash,
+    /// By [`Affinity::Cookie`](super::Affinity::Cookie), and in turn without a cookie.
+    Cookie,
+}
+
+/// When another endpoint is tried, beside a failed connection and one that closes unanswered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// The most attempts, with the first.
+    pub tries: u8,
+    /// After the backend's silence.
+    pub on_timeout: bool,
+    /// After an answer with one of these.
+    pub on_status: BTreeSet<u16>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            tries: 3,
+            on_timeout: false,
+            on_status: BTreeSet::new(),
+        }
+    }
+}
+
+impl Backend {
+    /// A backend that speaks plain HTTP/1.1.
+    pub fn new(name: Name, endpoints: Endpoints) -> Self {
+        Self {
+            name,
+            endpoints,
+            protocol: BackendProtocol::default(),
+            tls: None,
+            balance: Balance::default(),
+            retry: Retry::default(),
+        }
+    }
 }
 
 /// The addresses of a backend.

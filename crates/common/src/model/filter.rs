@@ -1,11 +1,12 @@
 //! What a rule does to a request and its response.
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::value::{HeaderName, HeaderValue};
+use super::{BasicAuth, ExternalAuth, Limits, Template, is_default};
+use crate::value::{HeaderName, HeaderValue, Pattern};
 
-/// One step of a rule.
+/// One step of a rule. Any may answer the request, and then no later one runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Filter {
@@ -13,8 +14,33 @@ pub enum Filter {
     RequestHeaders(HeaderEdits),
     /// Edits the response's headers.
     ResponseHeaders(HeaderEdits),
-    /// Answers with this status and goes no further.
+    /// Answers with this status.
     Respond(u16),
+    /// Answers with a redirect.
+    Redirect {
+        /// From 300 to 308.
+        status: u16,
+        /// Where to.
+        location: Template,
+    },
+    /// Gives the later filters the groups of a pattern, matched at the start of the path.
+    Capture(Pattern),
+    /// Replaces the whole path. A query in it goes before the request's own.
+    Rewrite(Template),
+    /// Answers 403 by the client's address.
+    Sources(Sources),
+    /// Answers preflight requests, and adds CORS headers to responses.
+    Cors(Box<Cors>),
+    /// Answers 503 to a client beyond its limits.
+    Limits(Box<Limits>),
+    /// Answers 413 to a declared body of more than this many bytes. Zero lifts every limit.
+    BodyLimit(u64),
+    /// Asks for a user name and password.
+    BasicAuth(Box<BasicAuth>),
+    /// Asks another server whether to let the request through.
+    ExternalAuth(Box<ExternalAuth>),
+    /// Sets how the backend is waited for.
+    Upstream(Upstream),
 }
 
 /// Changes to headers: first `remove`, then `set`, then `add`.
@@ -26,8 +52,57 @@ pub struct HeaderEdits {
     pub remove: Vec<HeaderName>,
     /// Replace any header of that name.
     #[serde(skip_serializing_if = "is_default")]
-    pub set: Vec<(HeaderName, HeaderValue)>,
+    pub set: Vec<(HeaderName, Template)>,
     /// Added beside any header of that name.
     #[serde(skip_serializing_if = "is_default")]
-    pub add: Vec<(HeaderName, HeaderValue)>,
+    pub add: Vec<(HeaderName, Template)>,
+}
+
+/// The clients that a rule serves.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sources {
+    /// Refused, whatever else holds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deny: Vec<IpNet>,
+    /// If there are any, all others are refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Vec<IpNet>,
+    /// The allowed skip the rule's authentication, and the others meet it instead of a refusal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub or_authenticated: bool,
+}
+
+/// Cross-origin access.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cors {
+    /// The origins that are echoed. With none, every origin gets `*`.
+    pub origins: Option<Vec<Origin>>,
+    /// Added to each response for an accepted origin.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// An origin in lower case, or all that have one label between two texts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The whole origin, or what comes before the label.
+    pub start: HeaderValue,
+    /// What comes after the label.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end: Option<HeaderValue>,
+}
+
+/// How a backend is waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Upstream {
+    /// The time to connect, in milliseconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connect_millis: Option<u32>,
+    /// The longest silence, in milliseconds, for WebSockets and streams too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub silence_millis: Option<u32>,
+    /// Whether POST, PATCH and LOCK may be sent again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replay_any_method: bool,
 }

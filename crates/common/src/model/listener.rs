@@ -32,6 +32,31 @@ pub enum Protocol {
         /// The table of sites and server names.
         table: Name,
     },
+    /// Bytes, passed on as they are.
+    Tcp {
+        /// A backend that speaks TCP.
+        backend: Name,
+        /// Whether each connection starts with a PROXY header.
+        accept_proxy: bool,
+    },
+}
+
+/// What holds for every rule of the ingress table that does not say otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Defaults {
+    /// The largest declared body, in bytes.
+    pub body_limit: Option<u64>,
+    /// The `max-age` of `Strict-Transport-Security`, which covers subdomains.
+    pub hsts_seconds: Option<u32>,
+}
+
+impl Entry for Defaults {
+    const KIND: &'static str = "defaults";
+
+    fn id(&self) -> String {
+        ingress_table().to_string()
+    }
 }
 
 impl Entry for Listener {

@@ -4,18 +4,28 @@
 //! table, its path picks a [`Route`] of that site, and the route's first matching [`Rule`] runs its
 //! [`Filter`]s and sends it to a [`Backend`]. A [`ServerName`] picks the [`Certificate`].
 
+mod access;
 mod backend;
 mod filter;
 mod listener;
 mod route;
+mod site;
+mod template;
 mod tls;
 
-pub use backend::{Backend, Endpoints};
-pub use filter::{Filter, HeaderEdits};
-pub use listener::{Listener, Protocol, ingress_table};
-pub use route::{
-    Condition, HttpsRedirect, PathMatch, Route, Rule, Site, SiteId, Source, Target, TextMatch,
+pub use access::{
+    BasicAuth, ClientAuth, ClientAuthMode, ExternalAuth, Limits, Passwords, Rate, Trust,
 };
+pub use backend::{
+    Backend, BackendProtocol, BackendTls, Balance, Endpoints, Retry, ServerNameSent,
+};
+pub use filter::{Cors, Filter, HeaderEdits, Origin, Sources, Upstream};
+pub use listener::{Defaults, Listener, Protocol, ingress_table};
+pub use route::{
+    Affinity, Condition, HttpsRedirect, PathMatch, Route, Rule, Source, Target, TextMatch,
+};
+pub use site::{Passthrough, Site, SiteId, StandIn};
+pub use template::{Part, Template};
 pub use tls::{Certificate, KeyKind, ServerName};
 
 /// Leaving defaults out keeps entries small, and digests stable when a release adds a field.

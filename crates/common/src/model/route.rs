@@ -1,33 +1,14 @@
-//! Sites, their routes, and the rules that a route tries.
+//! Routes, and the rules that a route tries.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, is_default};
+use super::{Filter, SiteId, Template, is_default};
 use crate::{
     Entry,
-    value::{HeaderName, HeaderValue, HostMatch, Name, Pattern, UrlPath},
+    value::{HeaderName, HeaderValue, Name, Pattern, UrlPath},
 };
-
-/// Names a site: a host within a table.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct SiteId {
-    /// The table, which keeps the hosts of different listeners apart.
-    pub table: Name,
-    /// The hosts that it takes.
-    pub host: HostMatch,
-}
-
-/// A host that has routes. A request never falls through from one site to a less specific one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
-    /// Which host.
-    pub id: SiteId,
-    /// Whether the host has TLS, so that plain requests are redirected.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tls: bool,
-}
 
 /// The rules for one path of one site.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +71,8 @@ pub struct Source {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
+    /// This very path.
+    Path(UrlPath),
     /// This method.
     Method(Name),
     /// A header whose value matches.
@@ -130,6 +113,39 @@ pub struct Target {
     pub backend: Name,
     /// Its share, out of the sum over the rule's targets.
     pub weight: u32,
+    /// What ties requests to one endpoint. The backend must balance accordingly.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub affinity: Option<Box<Affinity>>,
+}
+
+/// What ties requests to one endpoint, alike on every replica.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Affinity {
+    /// A consistent hash of this text.
+    Hash(Template),
+    /// A cookie that names the endpoint.
+    Cookie {
+        /// The cookie's name.
+        name: HeaderValue,
+        /// Its value starts with this and a dot, which tells the backends of one route apart.
+        tag: Name,
+        /// All that follows the value in `Set-Cookie`, apart from `Expires`.
+        attributes: HeaderValue,
+        /// The seconds until `Expires`.
+        expires: Option<u32>,
+    },
+}
+
+impl Target {
+    /// A backend with no affinity.
+    pub fn new(backend: Name, weight: u32) -> Self {
+        Self {
+            backend,
+            weight,
+            affinity: None,
+        }
+    }
 }
 
 impl Rule {
@@ -147,7 +163,7 @@ impl Rule {
     /// A rule that sends everything to one backend.
     pub fn forward(source: Source, backend: Name) -> Self {
         Self {
-            targets: vec![Target { backend, weight: 1 }],
+            targets: vec![Target::new(backend, 1)],
             ..Self::closed(source)
         }
     }
@@ -176,25 +192,11 @@ impl Route {
     }
 }
 
-impl Entry for Site {
-    const KIND: &'static str = "site";
-
-    fn id(&self) -> String {
-        self.id.to_string()
-    }
-}
-
 impl Entry for Route {
     const KIND: &'static str = "route";
 
     fn id(&self) -> String {
         Self::id_of(&self.site, &self.path)
-    }
-}
-
-impl fmt::Display for SiteId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.table, self.host)
     }
 }
 

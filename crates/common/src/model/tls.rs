@@ -42,6 +42,13 @@ pub struct ServerName {
     pub certificate: Name,
 }
 
+impl Certificate {
+    /// The key and then the chain, as one PEM text.
+    pub fn expose(&self) -> String {
+        [self.key.expose(), self.chain.as_str()].concat()
+    }
+}
+
 impl Entry for Certificate {
     const KIND: &'static str = "certificate";
 

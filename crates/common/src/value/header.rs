@@ -13,6 +13,12 @@ checked_text! {
 }
 
 impl HeaderName {
+    /// A name written in the source, in lower case.
+    pub fn fixed(text: &'static str) -> Self {
+        debug_assert!(Self::parse(text).is_ok_and(|name| name.as_str() == text));
+        Self(text.into())
+    }
+
     /// Checks a header's name and folds its case.
     pub fn parse(text: &str) -> Result<Self, Invalid> {
         at_most(256, text)?;
@@ -25,6 +31,12 @@ impl HeaderName {
 }
 
 impl HeaderValue {
+    /// A value written in the source.
+    pub fn fixed(text: &'static str) -> Self {
+        debug_assert!(Self::parse(text).is_ok());
+        Self(text.into())
+    }
+
     /// Checks a header's value.
     pub fn parse(text: &str) -> Result<Self, Invalid> {
         at_most(4096, text)?;

@@ -39,6 +39,7 @@ macro_rules! checked_text {
 mod header;
 mod host;
 mod name;
+mod password;
 mod path;
 mod pattern;
 mod pem;
@@ -46,6 +47,7 @@ mod pem;
 pub use header::{HeaderName, HeaderValue};
 pub use host::{HostMatch, Hostname, is_local_address};
 pub use name::Name;
+pub use password::{HashScheme, PasswordHash};
 pub use path::UrlPath;
 pub use pattern::Pattern;
 pub use pem::{Pem, PrivateKey};

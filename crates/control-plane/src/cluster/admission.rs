@@ -3,15 +3,13 @@
 use std::{collections::HashMap, time::Duration};
 
 use futures::future::join_all;
-use holdfast_certs::api::within;
-use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, fetch::fetch, watch::api};
+use super::{Cluster, fetch::fetch, read::list};
 use crate::{
     Problem, Reason, Settings,
-    objects::{Objects, Touched, Update},
+    objects::Objects,
     resource::{ConfigMap, Data, DataKind, Ingress, IngressClass, Kind, Reference, Secret},
     translate::{references, review},
 };
@@ -105,16 +103,10 @@ impl Cluster {
     }
 
     async fn classes(&self) -> Objects {
-        let api = api::<IngressClass>(&self.client, None);
-        let list = within(CALL, api.list(&ListParams::default())).await;
         let mut objects = Objects::default();
-        for class in list
-            .into_iter()
-            .flatten()
-            .filter_map(|wire| wire.object.ok())
-        {
-            objects.apply(Update::Put(class), &mut Touched::new());
-        }
+        // Without them, naming our class is enough.
+        _ = tokio::time::timeout(CALL, list::<IngressClass>(&self.client, None, &mut objects))
+            .await;
         objects
     }
 

@@ -3,6 +3,7 @@
 mod admission;
 mod events;
 mod fetch;
+pub(crate) mod read;
 mod references;
 mod status;
 mod watch;
@@ -19,7 +20,7 @@ use kube::Client;
 use tokio::sync::watch as channel;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-pub use self::admission::NotAReview;
+pub use self::{admission::NotAReview, read::ListError};
 use crate::{Progress, Settings, objects::Objects};
 
 /// What a replica does while another leads.

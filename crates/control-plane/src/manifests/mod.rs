@@ -5,6 +5,7 @@ mod follow;
 mod parse;
 
 use std::{
+    collections::BTreeMap,
     fmt,
     io::Read,
     path::{Path, PathBuf},
@@ -13,12 +14,12 @@ use std::{
 use self::files::Files;
 pub use self::follow::Folder;
 use crate::{
-    Settings, Translation,
+    Finding, ListError, Settings, Translation, migration,
     objects::{Objects, Touched},
     translate::translate,
 };
 
-/// Manifests that were read once.
+/// Objects that were read once, from files or from a cluster.
 pub struct Manifests {
     pub(crate) objects: Objects,
     /// What could not be read. Everything else was.
@@ -57,6 +58,29 @@ impl Manifests {
         let mut objects = Objects::standalone();
         errors.extend(files.merge(&mut objects, &mut Touched::new()));
         Self { objects, errors }
+    }
+
+    /// Lists a cluster, and fetches what the Ingresses of the class refer to. It changes nothing.
+    pub async fn of_cluster(client: &kube::Client, settings: &Settings) -> Result<Self, ListError> {
+        let objects = crate::cluster::read::read(client, settings).await?;
+        let errors = Vec::new();
+        Ok(Self { objects, errors })
+    }
+
+    /// The migration report.
+    pub fn check(&self, settings: &Settings) -> Vec<Finding> {
+        migration::check(&self.objects, settings)
+    }
+
+    /// How many Ingresses each other class has.
+    pub fn other_classes(&self, settings: &Settings) -> BTreeMap<Option<&str>, usize> {
+        let mut classes = BTreeMap::new();
+        for ingress in self.objects.ingresses.values() {
+            if !self.objects.is_ours(ingress, settings) {
+                *classes.entry(ingress.class()).or_default() += 1;
+            }
+        }
+        classes
     }
 
     /// What they render to.

@@ -35,6 +35,8 @@ pub(crate) struct Contents {
     pub(crate) values: BTreeMap<String, Vec<u8>>,
     /// Those two, checked as they arrive so that a standby has the work done.
     pub(crate) key_pair: Result<KeyPair, String>,
+    /// Whether either of the two is there at all.
+    pub(crate) has_key_pair: bool,
 }
 
 #[derive(Deserialize)]
@@ -93,10 +95,18 @@ impl Kind for Secret {
         }
         values.extend(as_bytes(self.string_data));
         let (chain, key) = (values.remove("tls.crt"), values.remove("tls.key"));
+        let has_key_pair = [&chain, &key]
+            .into_iter()
+            .flatten()
+            .any(|it| !it.is_empty());
         let key_pair = certificate::check(&chain.unwrap_or_default(), &key.unwrap_or_default());
         Object::Data(
             reference,
-            Data::Found(Arc::new(Contents { values, key_pair })),
+            Data::Found(Arc::new(Contents {
+                values,
+                key_pair,
+                has_key_pair,
+            })),
         )
     }
 }
@@ -118,6 +128,7 @@ impl Kind for ConfigMap {
         let contents = Contents {
             values: as_bytes(self.data).collect(),
             key_pair: Err("it is a ConfigMap".to_owned()),
+            has_key_pair: false,
         };
         Object::Data(reference, Data::Found(Arc::new(contents)))
     }

@@ -71,6 +71,15 @@ impl Meta {
 }
 
 impl ObjectName {
+    /// Stands in where no object is behind something.
+    pub(crate) fn none() -> Self {
+        let name = Name::fixed("holdfast");
+        Self {
+            namespace: name.clone(),
+            name,
+        }
+    }
+
     pub(crate) fn source(&self, kind: &'static str) -> Source {
         Source {
             kind: Name::fixed(kind),

@@ -15,7 +15,7 @@ pub use self::meta::ObjectName;
 pub(crate) use self::{
     data::{ConfigMap, Contents, Data, DataKind, Reference, Secret},
     endpoint_slice::{Endpoint, EndpointSlice},
-    ingress::{Ingress, IngressBackend, IngressClass, IngressPath, PortReference},
+    ingress::{Ingress, IngressBackend, IngressClass, IngressPath, IngressRule, PortReference},
     meta::Meta,
     service::{Address, Service},
 };

@@ -6,11 +6,15 @@ use std::{
 };
 
 use holdfast_common::{
-    model::{Backend, Endpoints},
+    content_id,
+    model::{Affinity, Backend, Balance, Endpoints, Target},
     value::{Hostname, Name, is_local_address},
 };
 
-use super::view::{Fault, View};
+use super::{
+    policy::Upstream,
+    view::{Fault, View},
+};
 use crate::{
     ObjectName, Reason,
     resource::{Endpoint, IngressBackend, Meta, PortReference, Service},
@@ -19,8 +23,12 @@ use crate::{
 /// A backend as a rule names it. Its name needs no Service, so a Service's changes leave routes alone.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct BackendWish {
-    service: ObjectName,
-    port: PortReference,
+    pub(super) service: ObjectName,
+    pub(super) port: PortReference,
+    pub(super) balance: Balance,
+    pub(super) upstream: Upstream,
+    /// In place of the name that follows from all the above.
+    pub(super) fixed_name: Option<Name>,
 }
 
 /// Where a backend's addresses are to be found.
@@ -51,8 +59,29 @@ impl BackendWish {
                 .map_err(|error| format!("service.port.name: {error}"))?,
             _ => return Err("service.port must have either a number or a name".to_owned()),
         };
-        let service = owner.sibling(name);
-        Ok(Self { service, port })
+        Ok(Self::to(owner.sibling(name), port))
+    }
+
+    pub(super) fn to(service: ObjectName, port: PortReference) -> Self {
+        Self {
+            service,
+            port,
+            balance: Balance::default(),
+            upstream: Upstream::default(),
+            fixed_name: None,
+        }
+    }
+
+    pub(super) fn target(&self, mut affinity: Option<Affinity>) -> Target {
+        if let Some(Affinity::Cookie { tag, .. }) = &mut affinity {
+            // From the Service alone, so that sessions outlast a change of annotations.
+            let id = content_id(&[format!("{} {}", self.service, self.port).as_bytes()]);
+            *tag = Name::parse(&id[..8]).unwrap_or(tag.clone());
+        }
+        Target {
+            affinity: affinity.map(Box::new),
+            ..Target::new(self.name(), 1)
+        }
     }
 
     pub(super) fn name(&self) -> Name {
@@ -60,7 +89,19 @@ impl BackendWish {
             PortReference::Number(number) => Name::from(*number),
             PortReference::Name(name) => name.clone(),
         };
-        Name::join(&[&self.service.namespace, &self.service.name, &port])
+        let name = Name::join(&[&self.service.namespace, &self.service.name, &port]);
+        if let Some(fixed) = &self.fixed_name {
+            fixed.clone()
+        } else if self.balance == Balance::default() && self.upstream == Upstream::default() {
+            name
+        } else {
+            let variant = format!(
+                "{}{}",
+                serde_json::json!(self.balance),
+                self.upstream.identity()
+            );
+            Name::join(&[&name, &Name::of_content(&[variant.as_bytes()])])
+        }
     }
 
     pub(super) fn locate<'a>(&self, view: &View<'a>) -> Result<Location<'a>, Fault> {
@@ -72,7 +113,19 @@ impl BackendWish {
         let no_port = || missing(&format!("has no TCP port {}", self.port));
         let port = service.port(&self.port);
         let Some(external) = service.external_name() else {
-            return Ok(Location::Slices(service, &port.ok_or_else(no_port)?.name));
+            let port = port.ok_or_else(no_port)?;
+            // A headless Service has no such address.
+            let own = service
+                .spec
+                .cluster_ip
+                .as_deref()
+                .and_then(|ip| ip.parse().ok());
+            return Ok(match own.filter(|_| self.upstream.via_cluster_ip) {
+                Some(ip) => Location::Known(Endpoints::Addresses(
+                    [SocketAddr::new(ip, port.port)].into(),
+                )),
+                None => Location::Slices(service, &port.name),
+            });
         };
         // Such a Service need not list its ports.
         let port = match (port, &self.port) {
@@ -92,7 +145,26 @@ impl BackendWish {
     }
 
     pub(super) fn resolve(&self, view: &View<'_>) -> Backend {
-        let endpoints = match self.locate(view) {
+        let upstream = &self.upstream;
+        let mut backend = Backend {
+            balance: self.balance,
+            retry: upstream.retry.clone(),
+            ..Backend::new(self.name(), self.endpoints(view))
+        };
+        // A fallback speaks plain HTTP, whatever the Service that it stands in for speaks.
+        match (upstream.fallback.as_ref()).filter(|_| backend.endpoints == Endpoints::default()) {
+            Some(name) => {
+                let port = view.service(name).and_then(|it| it.tcp_ports().next());
+                let wish = port.map(|it| Self::to(name.clone(), PortReference::Number(it.port)));
+                backend.endpoints = wish.map(|it| it.endpoints(view)).unwrap_or_default();
+            }
+            None => (backend.protocol, backend.tls) = (upstream.protocol, upstream.tls.clone()),
+        }
+        backend
+    }
+
+    fn endpoints(&self, view: &View<'_>) -> Endpoints {
+        match self.locate(view) {
             Ok(Location::Known(endpoints)) => endpoints,
             Ok(Location::Slices(service, port)) => {
                 let slices = view.slices(&self.service).into_iter();
@@ -103,9 +175,7 @@ impl BackendWish {
                 Endpoints::Addresses(choose(endpoints.flatten().collect(), service))
             }
             Err(_) => Endpoints::default(),
-        };
-        let name = self.name();
-        Backend { name, endpoints }
+        }
     }
 }
 

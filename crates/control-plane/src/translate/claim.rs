@@ -4,10 +4,13 @@ use std::{fmt, sync::Arc};
 
 use holdfast_common::{
     Entry,
-    model::{Backend, Certificate, Route, ServerName, Site, Source},
+    model::{
+        Backend, Certificate, Defaults, Listener, Passthrough, Passwords, Route, ServerName, Site,
+        Source,
+    },
 };
 
-use super::backend::BackendWish;
+use super::{backend::BackendWish, canary::Canary};
 use crate::{Problem, Reason};
 
 pub(super) type Key = Arc<str>;
@@ -23,10 +26,16 @@ pub(super) struct Claim {
 #[derive(Debug)]
 pub(super) enum Wish {
     Site(Site),
-    Route(Route),
+    /// With the backend of its one rule, which a canary is modelled on.
+    Route(Route, Option<Box<BackendWish>>),
+    Canary(Box<Canary>),
     ServerName(ServerName),
     Certificate(Certificate),
     Backend(BackendWish),
+    Passwords(Passwords),
+    Passthrough(Passthrough),
+    Listener(Listener),
+    Defaults(Defaults),
 }
 
 /// The least wins: the lower tier, then the older object, then the first by name and position.
@@ -42,6 +51,8 @@ pub(super) enum Tier {
     First,
     Usual,
     Last,
+    /// Never wins, but joins the route that does.
+    Canary,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +62,7 @@ pub(super) struct Claimant {
 }
 
 /// A place in an object.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Field {
     DefaultBackend,
     Host(usize),
@@ -59,14 +70,25 @@ pub(super) enum Field {
     Backend(usize, usize),
     TlsHost(usize, usize),
     TlsSecret(usize),
-    Flag(&'static str),
+    Other(Arc<str>),
+}
+
+impl Field {
+    pub(super) fn annotation(key: &str) -> Self {
+        Self::Other(format!("metadata.annotations[{}]", key.escape_debug()).into())
+    }
 }
 
 impl Wish {
     pub(super) fn key(&self) -> Key {
         Key::from(match self {
             Self::Site(site) => site.key(),
-            Self::Route(route) => route.key(),
+            Self::Route(route, _) => route.key(),
+            Self::Canary(canary) => Route::key_of(&Route::id_of(&canary.site, &canary.path)),
+            Self::Passwords(passwords) => passwords.key(),
+            Self::Passthrough(passthrough) => passthrough.key(),
+            Self::Listener(listener) => listener.key(),
+            Self::Defaults(defaults) => defaults.key(),
             Self::ServerName(name) => name.key(),
             Self::Certificate(certificate) => certificate.key(),
             Self::Backend(backend) => Backend::key_of(backend.name().as_str()),
@@ -82,7 +104,7 @@ impl Claim {
     pub(super) fn problem(&self, reason: Reason, message: String) -> Option<Problem> {
         Some(Problem {
             object: self.source().clone(),
-            field: self.field?.to_string(),
+            field: self.field.as_ref()?.to_string(),
             reason,
             message,
         })
@@ -102,7 +124,7 @@ impl fmt::Display for Field {
             Self::Backend(rule, path) => write!(f, "spec.rules[{rule}].http.paths[{path}].backend"),
             Self::TlsHost(entry, host) => write!(f, "spec.tls[{entry}].hosts[{host}]"),
             Self::TlsSecret(entry) => write!(f, "spec.tls[{entry}].secretName"),
-            Self::Flag(flag) => f.write_str(flag),
+            Self::Other(field) => f.write_str(field),
         }
     }
 }

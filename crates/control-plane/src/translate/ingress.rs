@@ -3,39 +3,70 @@
 use std::collections::BTreeSet;
 
 use holdfast_common::{
-    model::{PathMatch, Route, Rule, Site, SiteId, ingress_table},
-    value::{HostMatch, Invalid, UrlPath},
+    model::{
+        BackendProtocol, Condition, Filter, HttpsRedirect, Part, Passthrough, PathMatch, Route,
+        Rule, SiteId, Template, ingress_table,
+    },
+    value::{HeaderValue, HostMatch, UrlPath},
 };
 
 use super::{
     backend::BackendWish,
+    canary::Canary,
     claim::{Field, Tier, Wish},
     outcome::{Draft, Outcome},
-    tls,
+    path,
+    policy::{Policy, Upstream},
+    sites, tls,
     view::View,
 };
-use crate::resource::{Ingress, IngressBackend, IngressPath, Kind};
+use crate::{
+    Reason,
+    annotation::Variables,
+    resource::{Ingress, IngressBackend, IngressRule, Kind},
+};
 
 pub(super) fn translate(ingress: &Ingress, view: &View<'_>) -> Outcome {
     let meta = &ingress.metadata;
     let source = meta.object_name().source(Ingress::KIND);
-    let draft = Draft::new(source, meta.creation_timestamp.as_deref());
-    let mut translation = IngressTranslation {
+    let mut draft = Draft::new(source, meta.creation_timestamp.as_deref());
+    let mut policy = Policy::read(meta, view, &mut draft);
+    let rules = ingress.spec.rules.iter().enumerate();
+    let hosts: Vec<Option<HostMatch>> = rules
+        .map(|(r, rule)| draft.valid(Field::Host(r), HostMatch::parse(&rule.host)))
+        .collect();
+    let distinct: BTreeSet<HostMatch> = hosts.iter().flatten().cloned().collect();
+    if distinct.contains(&HostMatch::Any) || ingress.spec.rules.is_empty() {
+        refuse_without_host(&mut policy, &mut draft);
+    }
+    // A canary lends its backends to another Ingress's routes, and has no say in their hosts.
+    let is_canary = policy.annotations.is_on("canary");
+    let secured = match is_canary {
+        true => tls::Secured::new(),
+        false => tls::translate(ingress, &distinct, view, &mut draft),
+    };
+    if !is_canary {
+        sites::claim(&hosts, &secured, &policy, &mut draft);
+    }
+    let mut routes = Routes {
         ingress,
         view,
+        policy,
+        secured,
         draft,
     };
-    let hosts = translation.rules();
-    let secured = tls::translate(ingress, &hosts, view, &mut translation.draft);
-    translation.default_backend(&hosts);
-    for host in hosts {
-        let tls = secured.contains(&host);
-        // The host has TLS if any of its Ingresses says so.
-        let tier = if tls { Tier::First } else { Tier::Usual };
-        let id = site(host);
-        (translation.draft).claim(Wish::Site(Site { id, tls }), tier, None);
+    for (r, (rule, host)) in ingress.spec.rules.iter().zip(hosts).enumerate() {
+        match host {
+            Some(host) if routes.policy.annotations.is_on("ssl-passthrough") => {
+                routes.passthrough(r, rule, host)
+            }
+            Some(host) => routes.paths(r, rule, &host),
+            None => {}
+        }
     }
-    translation.draft.outcome
+    routes.default_backend(&distinct);
+    routes.app_root(&distinct);
+    routes.draft.outcome
 }
 
 pub(super) fn site(host: HostMatch) -> SiteId {
@@ -43,33 +74,60 @@ pub(super) fn site(host: HostMatch) -> SiteId {
     SiteId { table, host }
 }
 
-struct IngressTranslation<'a> {
+/// Some annotations rest on the host being one that the Ingress names.
+fn refuse_without_host(policy: &mut Policy<'_>, draft: &mut Draft) {
+    let annotations = &policy.annotations;
+    let needs = [
+        (
+            "auth-url",
+            annotations
+                .template("auth-url")
+                .is_some_and(|it| it.calls_own_host()),
+        ),
+        ("auth-tls-secret", policy.client_auth.is_some()),
+        ("ssl-passthrough", annotations.is_on("ssl-passthrough")),
+    ];
+    if let Some((name, _)) = needs.into_iter().find(|(_, needs)| *needs) {
+        let message = "it needs a host in every rule; the routes answer 503";
+        draft.report(
+            Field::annotation(&annotations.key(name)),
+            Reason::Invalid,
+            message,
+        );
+        policy.close();
+    }
+}
+
+struct Routes<'a> {
     ingress: &'a Ingress,
     view: &'a View<'a>,
+    policy: Policy<'a>,
+    secured: tls::Secured,
     draft: Draft,
 }
 
-impl IngressTranslation<'_> {
-    /// Claims the routes, and gives their hosts.
-    fn rules(&mut self) -> BTreeSet<HostMatch> {
-        let mut hosts = BTreeSet::new();
-        for (r, rule) in self.ingress.spec.rules.iter().enumerate() {
-            let Some(host) = self
-                .draft
-                .valid(Field::Host(r), HostMatch::parse(&rule.host))
-            else {
+impl Routes<'_> {
+    fn paths(&mut self, r: usize, rule: &IngressRule, host: &HostMatch) {
+        for (p, entry) in rule.http.paths.iter().enumerate() {
+            let field = Field::Path(r, p);
+            let is_regex = path::is_regex(
+                self.ingress,
+                &self.policy.annotations,
+                &rule.host,
+                entry,
+                self.view,
+            );
+            let path = path::parse(entry, is_regex, self.view.settings.nginx_compat);
+            let Some(path) = self.draft.valid(&field, path) else {
                 continue;
             };
-            for (p, entry) in rule.http.paths.iter().enumerate() {
-                let field = Field::Path(r, p);
-                if let Some(path) = self.draft.valid(field, path_match(entry)) {
-                    let rule = self.rule(&entry.backend, Field::Backend(r, p));
-                    self.route(host.clone(), path, rule, Tier::Usual, Some(field));
-                }
+            if let (PathMatch::StartsWith(folder), true) = (&path, self.view.settings.nginx_compat)
+            {
+                self.add_final_slash(host, folder);
             }
-            hosts.insert(host);
+            let backend = self.backend(&entry.backend, Field::Backend(r, p));
+            self.route(host.clone(), path, backend, Tier::Usual, Some(field));
         }
-        hosts
     }
 
     /// A default backend takes what its own hosts leave over, and unknown hosts. Only that of an
@@ -78,72 +136,208 @@ impl IngressTranslation<'_> {
         let Some(backend) = &self.ingress.spec.default_backend else {
             return;
         };
-        let rule = self.rule(backend, Field::DefaultBackend);
-        let claim = |this: &mut Self, host: HostMatch, tier: Tier, field: Option<Field>| {
-            this.route(host, PathMatch::Fallback, rule.clone(), tier, field);
-        };
+        let backend = self.backend(backend, Field::DefaultBackend);
         let field = Some(Field::DefaultBackend);
-        for host in hosts {
-            claim(self, host.clone(), Tier::Usual, field);
-        }
+        let mut claims: Vec<_> = hosts
+            .iter()
+            .map(|it| (it.clone(), Tier::Usual, field.clone()))
+            .collect();
+        let annotations = &self.policy.annotations;
+        // What holds for its own hosts alone must not be got round by naming another.
+        let is_bound_to_hosts = self.policy.client_auth.is_some()
+            || annotations.is_on("ssl-passthrough")
+            || annotations
+                .template("auth-url")
+                .is_some_and(|it| it.calls_own_host());
         if self.ingress.spec.rules.is_empty() {
-            claim(self, HostMatch::Unrouted, Tier::Usual, field);
-            claim(self, HostMatch::Any, Tier::Usual, None);
-        } else {
-            claim(self, HostMatch::Any, Tier::Last, None);
+            claims.extend([
+                (HostMatch::Unrouted, Tier::Usual, field),
+                (HostMatch::Any, Tier::Usual, None),
+            ]);
+        } else if !is_bound_to_hosts {
+            claims.push((HostMatch::Any, Tier::Last, None));
         }
-        let (id, tls) = (site(HostMatch::Any), false);
-        self.draft
-            .claim(Wish::Site(Site { id, tls }), Tier::Last, None);
+        if claims.iter().any(|(host, ..)| *host == HostMatch::Any) && !annotations.is_on("canary") {
+            sites::claim_any(&mut self.draft);
+        }
+        for (host, tier, field) in claims {
+            self.route(host, PathMatch::Fallback, backend.clone(), tier, field);
+        }
+    }
+
+    /// None if the backend is invalid. Its route still holds its path, and answers 503 there.
+    fn backend(&mut self, backend: &IngressBackend, field: Field) -> Option<(BackendWish, Field)> {
+        let mut wish = self
+            .draft
+            .valid(&field, BackendWish::new(&self.ingress.metadata, backend))?;
+        wish.upstream = self.policy.upstream.clone();
+        if let Err((reason, fault)) = wish.locate(self.view) {
+            let meanwhile = if wish.upstream.fallback.is_some() {
+                ""
+            } else {
+                "; the route answers 503"
+            };
+            self.draft
+                .report(&field, reason, format!("{fault}{meanwhile}"));
+        }
+        Some((wish, field))
     }
 
     fn route(
         &mut self,
         host: HostMatch,
         path: PathMatch,
-        rule: Rule,
+        backend: Option<(BackendWish, Field)>,
         tier: Tier,
         field: Option<Field>,
     ) {
+        let mut rule = Rule::closed(self.draft.source().clone());
+        let is_secured = self.secured.contains_key(&host);
+        let (site, meta) = (site(host), &self.ingress.metadata);
+        let port = backend
+            .as_ref()
+            .map(|(wish, _)| wish.port.to_string())
+            .unwrap_or_default();
+        let service = backend.as_ref().map(|(wish, _)| wish.service.name.clone());
+        let variables = Variables {
+            service: service.as_ref().map_or("", |name| name.as_str()),
+            port: &port,
+            ..Variables::of(meta)
+        };
+        let (balance, affinity) = self.policy.balancing(&path, is_secured, &variables);
+        let backend = backend.filter(|_| !self.policy.is_closed());
+        let backend = backend.map(|(wish, field)| (BackendWish { balance, ..wish }, field));
+        if let Some(selection) = self.policy.canary() {
+            if let Some((backend, _)) = backend {
+                let canary = Canary {
+                    site,
+                    path,
+                    selection,
+                    backend,
+                    affinity,
+                };
+                self.draft
+                    .claim(Wish::Canary(Box::new(canary)), Tier::Canary, field);
+            }
+            return;
+        }
+        rule.targets
+            .extend(backend.as_ref().map(|(wish, _)| wish.target(affinity)));
+        self.policy.apply(&mut rule, &path, &variables);
+        // Only under `--nginx-compat` is there a limit to lift.
+        let is_limited = self.view.settings.nginx_compat;
+        rule.filters
+            .retain(|filter| is_limited || *filter != Filter::BodyLimit(0));
         let route = Route {
-            site: site(host),
+            site,
             path,
             rules: vec![rule],
         };
-        self.draft.claim(Wish::Route(route), tier, field);
-    }
-
-    /// A backend that cannot be used still holds its path, and answers 503 there.
-    fn rule(&mut self, backend: &IngressBackend, field: Field) -> Rule {
-        let source = self.draft.source().clone();
-        let wish = BackendWish::new(&self.ingress.metadata, backend);
-        let Some(wish) = self.draft.valid(field, wish) else {
-            return Rule::closed(source);
-        };
-        if let Err((reason, fault)) = wish.locate(self.view) {
-            let message = format!("{fault}; the route answers 503");
-            self.draft.report(field, reason, message);
+        let main = backend.as_ref().map(|(wish, _)| Box::new(wish.clone()));
+        self.draft.claim(Wish::Route(route, main), tier, field);
+        if let Some((wish, field)) = backend {
+            self.draft
+                .claim(Wish::Backend(wish), Tier::Usual, Some(field));
         }
-        let rule = Rule::forward(source, wish.name());
-        self.draft
-            .claim(Wish::Backend(wish), Tier::Usual, Some(field));
-        rule
     }
-}
 
-fn path_match(entry: &IngressPath) -> Result<PathMatch, Invalid> {
-    let path = || UrlPath::parse(&entry.path);
-    match entry.path_type.as_deref() {
-        Some("Exact") => path().map(PathMatch::Exact),
-        Some("Prefix") => path().map(|path| PathMatch::Prefix(path.without_final_slash())),
-        Some("ImplementationSpecific") | None => match entry.path.as_str() {
-            // It takes the same requests as the prefix `/`, so the two must compete by age.
-            "" | "/" => Ok(PathMatch::Prefix(UrlPath::root())),
-            _ => path().map(PathMatch::StartsWith),
-        },
-        Some(other) => Err(Invalid::new(
-            other,
-            "is not a pathType: use Exact, Prefix or ImplementationSpecific",
-        )),
+    /// Claims a route that only ever answers by itself.
+    fn answer(
+        &mut self,
+        host: &HostMatch,
+        path: PathMatch,
+        tier: Tier,
+        field: Option<Field>,
+        edit: impl FnOnce(&mut Rule),
+    ) {
+        let mut rule = Rule::closed(self.draft.source().clone());
+        if !self.policy.annotations.is_on("ssl-redirect") {
+            rule.https_redirect = HttpsRedirect::Never;
+        }
+        edit(&mut rule);
+        let (site, rules) = (site(host.clone()), vec![rule]);
+        self.draft
+            .claim(Wish::Route(Route { site, path, rules }, None), tier, field);
+    }
+
+    fn app_root(&mut self, hosts: &BTreeSet<HostMatch>) {
+        let annotations = &self.policy.annotations;
+        let location = annotations.filled("app-root", &Variables::of(&self.ingress.metadata));
+        let is_served = !self.policy.is_closed() && !annotations.is_on("canary");
+        let Some(location) = location.filter(|_| is_served) else {
+            return;
+        };
+        let field = Field::annotation(&annotations.key("app-root"));
+        for host in hosts {
+            let (root, location) = (PathMatch::Exact(UrlPath::root()), location.clone());
+            self.answer(host, root, Tier::Usual, Some(field.clone()), |rule| {
+                rule.filters.push(Filter::Redirect {
+                    status: 302,
+                    location,
+                });
+            });
+        }
+    }
+
+    /// With a rule for `/x/`, nginx sends `/x` there, unless another rule is for `/x` itself.
+    fn add_final_slash(&mut self, host: &HostMatch, folder: &UrlPath) {
+        let bare = folder.without_final_slash();
+        let Some(folder) = HeaderValue::parse(folder.as_str())
+            .ok()
+            .filter(|_| bare != *folder)
+        else {
+            return;
+        };
+        if !self.policy.annotations.is_on("canary") {
+            let location = Template(vec![Part::Text(folder), Part::QueryMark, Part::Query]);
+            self.answer(
+                host,
+                PathMatch::StartsWith(bare.clone()),
+                Tier::Last,
+                None,
+                |rule| {
+                    rule.conditions.push(Condition::Path(bare));
+                    rule.filters.push(Filter::Redirect {
+                        status: 301,
+                        location,
+                    });
+                },
+            );
+        }
+    }
+
+    fn passthrough(&mut self, r: usize, rule: &IngressRule, host: HostMatch) {
+        let paths = rule.http.paths.iter().enumerate();
+        let Some((p, entry)) = paths.min_by_key(|(_, entry)| !["", "/"].contains(&&*entry.path))
+        else {
+            return;
+        };
+        // A request that arrives here came in the clear, or under another name's certificate.
+        let is_closed = self.policy.is_closed();
+        self.answer(
+            &host,
+            PathMatch::Prefix(UrlPath::root()),
+            Tier::Usual,
+            Some(Field::Path(r, p)),
+            |rule| {
+                rule.https_redirect = HttpsRedirect::Always;
+                rule.filters
+                    .extend((!is_closed).then_some(Filter::Respond(421)));
+            },
+        );
+        let backend = self.backend(&entry.backend, Field::Backend(r, p));
+        if let Some((mut wish, field)) = backend.filter(|_| !is_closed) {
+            wish.upstream = Upstream {
+                protocol: BackendProtocol::Tcp,
+                via_cluster_ip: wish.upstream.via_cluster_ip,
+                ..Upstream::default()
+            };
+            let (id, backend) = (site(host), wish.name());
+            let passthrough = Wish::Passthrough(Passthrough { id, backend });
+            self.draft
+                .claim(passthrough, Tier::Usual, Some(Field::Host(r)));
+            self.draft
+                .claim(Wish::Backend(wish), Tier::Usual, Some(field));
+        }
     }
 }

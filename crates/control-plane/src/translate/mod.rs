@@ -5,13 +5,18 @@
 //! that record decides what the next change redoes.
 
 mod backend;
+mod canary;
 mod claim;
+mod global;
 mod ingress;
 mod outcome;
+mod path;
+mod policy;
 mod readers;
 mod review;
 mod set_aside;
 mod settle;
+mod sites;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -130,12 +135,12 @@ impl Translator {
         !self.stale.is_empty()
     }
 
-    /// Redoes all marked work. Objects sort before keys, so each key is settled once.
+    /// Redoes all marked work. Objects sort before keys, so a key is settled after its claims.
     pub(crate) fn update(&mut self, objects: &Objects) {
         while let Some(unit) = self.stale.pop_first() {
             let view = View::new(objects, &self.settings, &self.translation.config);
             let outcome = match &unit {
-                Unit::Settings => tls::default_certificate(&view),
+                Unit::Settings => global::translate(&view),
                 Unit::Ingress(name) => (objects.ingresses.get(name))
                     .filter(|it| objects.is_ours(it, &self.settings))
                     .map(|it| ingress::translate(it, &view))
@@ -180,15 +185,15 @@ impl Translator {
     }
 
     fn write(&mut self, key: &Key, settled: settle::Settled) {
-        let mut problems = settled.problems;
+        let mut outcome = settled.outcome;
         let config = &mut self.translation.config;
         if let Some(reason) = self.set_aside.write(key, settled.entry.as_deref(), config) {
-            problems.extend(
+            outcome.problems.extend(
                 self.claims_on(key)
                     .filter_map(|claim| claim.rejected(&reason)),
             );
         }
-        self.set_problems(Unit::Key(key.clone()), problems);
+        self.record(Unit::Key(key.clone()), outcome);
     }
 
     fn set_problems(&mut self, unit: Unit, problems: Vec<Problem>) {

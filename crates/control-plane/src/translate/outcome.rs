@@ -56,7 +56,11 @@ impl Draft {
     }
 
     /// The value, or none after reporting why the field is invalid.
-    pub(super) fn valid<T>(&mut self, field: Field, value: Result<T, impl Display>) -> Option<T> {
+    pub(super) fn valid<T>(
+        &mut self,
+        field: impl Display,
+        value: Result<T, impl Display>,
+    ) -> Option<T> {
         value
             .map_err(|error| self.report(field, Reason::Invalid, error))
             .ok()

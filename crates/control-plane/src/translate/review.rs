@@ -51,7 +51,7 @@ pub(crate) fn review(
     let mut problems = own.problems.clone();
     for mut claims in claims.into_values() {
         claims.sort_by_key(|claim| &claim.precedence);
-        let settled = settle::settle(claims.into_iter(), &view).problems;
+        let settled = settle::settle(claims.into_iter(), &view).outcome.problems;
         problems.extend(settled.into_iter().filter(|it| it.object == source));
     }
     problems

@@ -1,55 +1,58 @@
-//! The `tls` section of an Ingress, and the default certificate.
+//! The `tls` section of an Ingress.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_common::{
-    model::{Certificate, ServerName},
+    model::ServerName,
     value::{HostMatch, Name},
 };
 
 use super::{
     claim::{Field, Tier, Wish},
     ingress::site,
-    outcome::{Draft, Outcome},
+    outcome::Draft,
     view::{View, unusable},
 };
 use crate::{
     ObjectName, Reason,
-    resource::{Ingress, Kind, Reference, Secret},
+    resource::{Ingress, Reference},
 };
 
-/// Claims the certificates of an Ingress, and gives those of its hosts that have TLS.
+/// The hosts that have TLS, each with its certificate if that can be served.
+pub(super) type Secured = BTreeMap<HostMatch, Option<Name>>;
+
+/// Claims the certificates of an Ingress.
 pub(super) fn translate(
     ingress: &Ingress,
     hosts: &BTreeSet<HostMatch>,
     view: &View<'_>,
     draft: &mut Draft,
-) -> BTreeSet<HostMatch> {
-    let mut secured = BTreeSet::new();
+) -> Secured {
+    let mut secured = Secured::new();
     // Each wish is ranked by how plainly the Ingress asks for it, and the plainest is claimed.
     let mut wishes: Vec<(u8, HostMatch, Name, Option<Field>)> = Vec::new();
     for (t, entry) in ingress.spec.tls.iter().enumerate() {
         let field = Field::TlsSecret(t);
         let secret = Some(&entry.secret_name).filter(|name| !name.is_empty());
-        let secret = secret.and_then(|name| draft.valid(field, ObjectName::check(name)));
+        let secret = secret.and_then(|name| draft.valid(&field, ObjectName::check(name)));
         let secret = secret.map(|name| ingress.metadata.sibling(name));
         let certificate = secret.and_then(|secret| certificate(secret, field, view, draft));
         let mut wish = |rank: u8, host: &HostMatch, field: Option<Field>| {
-            secured.insert(host.clone());
+            secured.insert(host.clone(), None);
             wishes.extend(
-                (certificate.iter()).map(|it| (rank, host.clone(), it.name.clone(), field)),
+                (certificate.iter()).map(|it| (rank, host.clone(), it.name.clone(), field.clone())),
             );
         };
         for (h, text) in entry.hosts.iter().enumerate() {
             let field = Field::TlsHost(t, h);
-            let Some(listed) = draft.valid(field, HostMatch::parse(text)) else {
+            let Some(listed) = draft.valid(&field, HostMatch::parse(text)) else {
                 continue;
             };
             // Many namespaces hold copies of one wildcard, which is no conflict worth telling.
             let is_used = hosts.contains(&listed) || matches!(listed, HostMatch::Exact(_));
-            wish(0, &listed, is_used.then_some(field));
+            wish(0, &listed, is_used.then(|| field.clone()));
             for host in hosts.iter().filter(|host| listed.covers(host)) {
-                wish(1, host, Some(field));
+                wish(1, host, Some(field.clone()));
             }
         }
         if entry.hosts.is_empty() {
@@ -65,6 +68,7 @@ pub(super) fn translate(
     let mut claimed = BTreeSet::new();
     for (rank, host, certificate, field) in wishes {
         if claimed.insert(host.clone()) {
+            secured.insert(host.clone(), Some(certificate.clone()));
             let id = site(host);
             let tier = if rank < 3 { Tier::Usual } else { Tier::Last };
             draft.claim(
@@ -75,24 +79,6 @@ pub(super) fn translate(
         }
     }
     secured
-}
-
-/// What `--default-certificate` asks for. It beats any that an Ingress offers.
-pub(super) fn default_certificate(view: &View<'_>) -> Outcome {
-    let Some(secret) = view.settings.default_certificate.clone() else {
-        return Outcome::default();
-    };
-    let mut draft = Draft::new(secret.source(Secret::KIND), None);
-    let field = Field::Flag("--default-certificate");
-    if let Some(Claimed { name, .. }) = certificate(secret, field, view, &mut draft) {
-        let (id, certificate) = (site(HostMatch::Any), name);
-        draft.claim(
-            Wish::ServerName(ServerName { id, certificate }),
-            Tier::First,
-            None,
-        );
-    }
-    draft.outcome
 }
 
 pub(super) struct Claimed<'a> {
@@ -113,15 +99,7 @@ pub(super) fn certificate<'a>(
         (contents.key_pair.as_ref()).map_err(|fault| unusable(&reference, fault))
     });
     let (certificate, names) = match pair {
-        Ok(pair) => {
-            let certificate = Certificate {
-                name: name.clone(),
-                chain: pair.chain.clone(),
-                key: pair.key.clone(),
-                key_kind: pair.key_kind,
-            };
-            (certificate, &pair.names[..])
-        }
+        Ok(pair) => (pair.clone().named(name.clone()), &pair.names[..]),
         Err((reason, fault)) => {
             let last_good = view
                 .served(name.as_str())
@@ -132,7 +110,7 @@ pub(super) fn certificate<'a>(
                 "default"
             };
             draft.report(
-                field,
+                &field,
                 reason,
                 format!("{fault}; the {meanwhile} certificate is served"),
             );

@@ -7,7 +7,7 @@ use std::{
 
 use holdfast_common::{Config, Entry};
 
-use super::{ingress, tls};
+use super::{global, ingress};
 use crate::{
     ObjectName, Reason, Settings,
     objects::{Input, Objects},
@@ -58,6 +58,14 @@ impl<'a> View<'a> {
         self.objects.services.get(name).map(|service| &**service)
     }
 
+    /// Our Ingresses for a host whose annotations ask for regular expressions.
+    pub(super) fn regex_ingresses(&self, host: &str) -> Vec<&'a Ingress> {
+        self.record(Input::RegexHost(host.to_owned()));
+        let all = self.objects.regex_ingresses(host);
+        all.filter(|it| self.objects.is_ours(it, self.settings))
+            .collect()
+    }
+
     pub(super) fn slices(&self, service: &ObjectName) -> Vec<&'a EndpointSlice> {
         self.record(Input::Endpoints(service.clone()));
         self.objects.slices(service)
@@ -105,7 +113,7 @@ pub(crate) fn references(of: Option<&Ingress>, settings: &Settings) -> Vec<Refer
     let view = View::new(&objects, settings, &config);
     match of {
         Some(it) => ingress::translate(it, &view),
-        None => tls::default_certificate(&view),
+        None => global::translate(&view),
     };
     let inputs = view.finish().0.into_iter();
     let reference = |input| match input {

@@ -28,6 +28,7 @@ use super::{Binary, Socket, output};
 use crate::{
     Settings,
     folder::{ADMIN_SOCKET, Folder, MAIN, MASTER_SOCKET},
+    render::passthrough,
 };
 
 /// How long HAProxy may take to load its files.
@@ -193,7 +194,11 @@ impl Master {
     pub(crate) async fn has_open_requests(&self) -> io::Result<bool> {
         for pid in self.workers().await? {
             let streams = self.socket.ask(&format!("@!{pid} show sess")).await?;
-            let is_traffic = |line: &str| line.contains(" fe=") && !line.contains(" fe=GLOBAL ");
+            // A hop to the inner frontend lasts as long as its connection, idle or not.
+            let hop = format!(" be={} ", passthrough::INNER);
+            let is_traffic = |line: &str| {
+                line.contains(" fe=") && !line.contains(" fe=GLOBAL ") && !line.contains(&hop)
+            };
             if streams.lines().any(is_traffic) {
                 return Ok(true);
             }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 const LONGEST_LINE: usize = 64 * 1024;
 
 /// Warnings that HAProxy prints for each endpoint, backend or start in normal work.
-const ROUTINE: [&str; 9] = [
+const ROUTINE: [&str; 12] = [
     "forced maintenance",
     "is going DOWN for maintenance",
     "has no server available",
@@ -22,6 +22,10 @@ const ROUTINE: [&str; 9] = [
     "Exiting Master process",
     "HAProxy was started as",
     "Server deleted",
+    "Paused frontend",
+    "Resumed frontend",
+    // The supervisor itself ends workers with SIGTERM.
+    "exited with code 143",
 ];
 
 /// Logs each line until both pipes close, and gives the first few alerts.

@@ -29,6 +29,23 @@ impl Port {
         Ok(Self(sockets))
     }
 
+    /// The same sockets under other descriptors.
+    pub(crate) fn duplicate(&self) -> io::Result<Self> {
+        let copies = self
+            .0
+            .iter()
+            .map(|(ip, socket)| Ok((*ip, socket.try_clone()?)));
+        copies.collect::<io::Result<_>>().map(Self)
+    }
+
+    /// Whether a further port is free on the [`hosts`](Self::hosts) of another.
+    pub(crate) fn try_beside(hosts: &[String], port: u16) -> io::Result<()> {
+        let addresses = hosts
+            .iter()
+            .filter_map(|host| format!("{host}:{port}").parse().ok());
+        addresses.map(bind).try_for_each(|bound| bound.map(drop))
+    }
+
     pub(crate) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
         self.0.iter().map(|(_, socket)| socket.as_raw_fd())
     }

@@ -3,33 +3,33 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use holdfast_common::{
-    model::{Backend, Endpoints},
+    content_id,
+    model::{Backend, BackendProtocol, Balance, Endpoints, ServerNameSent},
     value::{Hostname, Name, is_local_address},
 };
 
-use super::{Layout, Resource, Text, put};
-use crate::dns::Answers;
+use super::{Layout, Resource, Text, profile, put, trust};
+use crate::{dns::Answers, folder, haproxy::Release};
 
-/// The `defaults` sections that backends can inherit, with their lines. A backend added at run
-/// time can only name one that is already loaded, so all are declared up front.
-pub(crate) fn profiles() -> Vec<(String, Vec<String>)> {
-    let lines = [
-        "mode http",
-        "balance roundrobin",
-        "retry-on conn-failure empty-response",
-        "http-request disable-l7-retry unless { method GET HEAD OPTIONS }",
-    ];
-    vec![("http".to_owned(), lines.map(str::to_owned).to_vec())]
-}
-
-#[derive(Default)]
 pub(super) struct Backends {
+    release: Release,
     /// Those whose servers depend on DNS.
     by_dns: BTreeMap<Name, Backend>,
+    /// The certificates and authorities of those that have any.
+    files: BTreeMap<Name, Vec<Resource>>,
     answers: Answers,
 }
 
 impl Backends {
+    pub(super) fn new(release: Release) -> Self {
+        Self {
+            release,
+            by_dns: BTreeMap::new(),
+            files: BTreeMap::new(),
+            answers: Answers::new(),
+        }
+    }
+
     pub(super) fn replace(
         &mut self,
         old: Option<Backend>,
@@ -46,6 +46,7 @@ impl Backends {
             }
             (Some(backend), None) => {
                 self.by_dns.remove(&backend.name);
+                self.set_files(&backend.name, Vec::new(), layout);
                 set_servers(&backend.name, &BTreeMap::new(), layout);
                 put(&mut layout.resources, Resource::Backend(backend.name), None);
             }
@@ -64,17 +65,94 @@ impl Backends {
     pub(super) fn resolve(&mut self, answers: Answers, layout: &mut Layout) {
         if self.answers != answers {
             self.answers = answers;
-            for backend in self.by_dns.values() {
+            for backend in self.by_dns.clone().values() {
                 self.lower(backend, layout);
             }
         }
     }
 
-    fn lower(&self, backend: &Backend, layout: &mut Layout) {
+    /// The backend that a file belongs to.
+    pub(super) fn owner(&self, file: &Resource) -> Option<&Name> {
+        let mut owners = self.files.iter();
+        owners.find_map(|(name, files)| files.contains(file).then_some(name))
+    }
+
+    fn lower(&mut self, backend: &Backend, layout: &mut Layout) {
         let resource = Resource::Backend(backend.name.clone());
-        put(&mut layout.resources, resource, Some("http"));
+        put(&mut layout.resources, resource, Some(&profile::of(backend)));
+        let (files, options) = self.options(backend);
+        self.set_files(&backend.name, files, layout);
+        // A server cannot be edited, so one with other options is another server.
+        let variant = match options.as_str() {
+            "" => String::new(),
+            options => format!("-{:.12}", content_id(&[options.as_bytes()])),
+        };
+        let server = |address: SocketAddr| {
+            let (ip, port) = (address.ip(), address.port());
+            let mut arguments = format!("{}{options}", SocketAddr::new(ip, port));
+            if backend.balance == Balance::Cookie {
+                let id = content_id(&[address.to_string().as_bytes()]);
+                arguments += &format!(" cookie {id:.16}");
+            }
+            (format!("{ip}:{port}{variant}").into(), arguments)
+        };
         let addresses = self.addresses(&backend.endpoints).into_iter();
         set_servers(&backend.name, &addresses.map(server).collect(), layout);
+    }
+
+    /// What all servers of a backend share: files, and keywords that each start with a space.
+    fn options(&self, backend: &Backend) -> (Vec<(Resource, String)>, String) {
+        let (mut files, mut options) = (Vec::new(), String::new());
+        options += match (backend.protocol, &backend.tls) {
+            (BackendProtocol::Http2, None) => " proto h2",
+            (BackendProtocol::Http2, Some(_)) => " proto h2 alpn h2",
+            (BackendProtocol::TcpWithProxyHeader, _) => " send-proxy",
+            _ => "",
+        };
+        if backend.balance == Balance::Hash {
+            // By default it goes by a server's position, which differs between replicas.
+            options += " hash-key addr-port";
+        }
+        let Some(tls) = &backend.tls else {
+            return (files, options);
+        };
+        options += " ssl verify ";
+        options += if tls.trust.is_some() {
+            "required"
+        } else {
+            "none"
+        };
+        if let Some(trust) = &tls.trust {
+            let keywords;
+            (files, keywords) = trust::lower(backend.name.as_str(), trust);
+            options += &keywords;
+            options.extend(tls.name.iter().map(|name| format!(" verifyhost {name}")));
+        }
+        match (tls.server_name, &tls.name) {
+            (ServerNameSent::Name, Some(name)) => options += &format!(" sni str({name})"),
+            (ServerNameSent::Name, None) => options += " sni req.fhdr(host),host_only",
+            (ServerNameSent::None, _) if self.release >= Release(3, 3) => options += " no-sni-auto",
+            (ServerNameSent::None, _) => {}
+        }
+        if let Some(client) = &tls.client {
+            let pem = client.expose();
+            let name = Name::of_content(&[backend.name.as_str().as_bytes(), pem.as_bytes()]);
+            options += &format!(" crt {}", folder::certificate(&name));
+            files.push((Resource::Certificate(name), pem));
+        }
+        (files, options)
+    }
+
+    fn set_files(&mut self, backend: &Name, files: Vec<(Resource, String)>, layout: &mut Layout) {
+        for old in self.files.remove(backend).unwrap_or_default() {
+            if !files.iter().any(|(file, _)| *file == old) {
+                put(&mut layout.resources, old, None);
+            }
+        }
+        for (file, text) in files {
+            put(&mut layout.resources, file.clone(), Some(&text));
+            self.files.entry(backend.clone()).or_default().push(file);
+        }
     }
 
     fn addresses(&self, endpoints: &Endpoints) -> Vec<SocketAddr> {
@@ -90,13 +168,6 @@ impl Backends {
                 .collect(),
         }
     }
-}
-
-/// A server's name and arguments.
-fn server(address: SocketAddr) -> (Text, String) {
-    let (ip, port) = (address.ip(), address.port());
-    let name = format!("{ip}:{port}").into();
-    (name, SocketAddr::new(ip, port).to_string())
 }
 
 fn set_servers(backend: &Name, wanted: &BTreeMap<Text, String>, layout: &mut Layout) {

@@ -1,9 +1,12 @@
 //! A snapshot restated in HAProxy's terms: map lines and runtime objects.
 
 mod backends;
+mod profile;
 mod program;
 mod routes;
+mod sites;
 mod tls;
+mod trust;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,27 +16,36 @@ use std::{
 
 use holdfast_common::{
     Change, Config, Entry, EntryError,
-    model::{Backend, Certificate, Listener, Route, ServerName, Site},
+    model::{Backend, Certificate, Defaults, Listener, Passthrough, Route, ServerName, Site},
     value::{Hostname, Name},
 };
 use imbl::OrdMap;
 
 use self::{backends::Backends, tls::Bindings};
 pub(crate) use self::{
-    backends::profiles,
+    profile::profiles,
     routes::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
 };
-use crate::dns::Answers;
+use crate::{dns::Answers, haproxy::Release};
 
 pub(crate) type Text = Arc<str>;
 
 /// Everything that HAProxy holds beside its skeleton. Comparing two costs what differs.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Layout {
-    pub(crate) listeners: BTreeMap<u16, Listener>,
+    pub(crate) frame: Frame,
+    /// Whether any host's TLS is passed through.
+    pub(crate) passes_through: bool,
     pub(crate) resources: OrdMap<Resource, Text>,
     pub(crate) sites: OrdMap<Text, Text>,
     pub(crate) routes: OrdMap<Text, Text>,
+}
+
+/// What a snapshot adds to the skeleton.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Frame {
+    pub(crate) listeners: BTreeMap<u16, Listener>,
+    pub(crate) defaults: Defaults,
 }
 
 /// An object that must exist before a map line points at it. Each may need those declared above it.
@@ -43,6 +55,10 @@ pub(crate) struct Layout {
 pub(crate) enum Resource {
     /// A table's certificate for unknown names, as PEM. HAProxy can replace it, never delete it.
     DefaultCertificate(Name),
+    /// Certificate authorities, as PEM.
+    Authorities(Name),
+    /// Revocation lists, as PEM.
+    Revocations(Name),
     /// A chain with its key, as PEM.
     Certificate(Name),
     /// The server names, in a table's crt-list, that select a certificate.
@@ -65,7 +81,7 @@ pub(crate) struct Lowering {
 
 impl Lowering {
     /// `fallback` is the PEM to serve where the configuration has no default certificate.
-    pub(crate) fn new(fallback: Text) -> Self {
+    pub(crate) fn new(fallback: Text, release: Release) -> Self {
         let mut layout = Layout::default();
         let mut bindings = Bindings::new(fallback);
         bindings.listeners_changed(&layout);
@@ -73,7 +89,7 @@ impl Lowering {
         Self {
             config: Config::default(),
             layout,
-            backends: Backends::default(),
+            backends: Backends::new(release),
             bindings,
         }
     }
@@ -87,7 +103,7 @@ impl Lowering {
         let old = std::mem::replace(&mut self.config, config.clone());
         let layout = &mut self.layout;
         let mut unreadable = Vec::new();
-        let mut sites = BTreeSet::new();
+        let (mut sites, mut hosts) = (BTreeSet::new(), BTreeSet::new());
         for change in config.changes_since(&old) {
             if let Some((old, new)) = read::<Backend>(&change, &mut unreadable) {
                 self.backends.replace(old, new, layout);
@@ -96,21 +112,42 @@ impl Lowering {
                     sites.extend(routes::lower_route(config, &route, layout));
                 }
             } else if let Some((old, new)) = read::<Site>(&change, &mut unreadable) {
-                sites.extend(new.or(old).map(|site| site.id));
+                let asks_clients = old
+                    .iter()
+                    .chain(&new)
+                    .any(|site| site.client_auth.is_some());
+                let id = new.or(old).map(|site| site.id);
+                hosts.extend(id.clone().filter(|_| asks_clients));
+                sites.extend(id);
             } else if let Some((old, new)) = read::<ServerName>(&change, &mut unreadable) {
-                self.bindings.replace_server_name(old, new);
+                hosts.extend(new.or(old).map(|name| name.id));
             } else if let Some((old, new)) = read::<Certificate>(&change, &mut unreadable) {
-                self.bindings.replace_certificate(old, new);
+                let kind = new.as_ref().map(|new| new.key_kind);
+                if let Some(certificate) = new.or(old) {
+                    self.bindings.certificate_changed(&certificate.name, kind);
+                }
+            } else if let Some((old, new)) = read::<Passthrough>(&change, &mut unreadable) {
+                if let Some(passthrough) = new.or(old) {
+                    sites::lower_passthrough(config, &passthrough.id, layout);
+                }
+            } else if let Some((_, new)) = read::<Defaults>(&change, &mut unreadable) {
+                layout.frame.defaults = new.unwrap_or_default();
             } else if let Some((old, new)) = read::<Listener>(&change, &mut unreadable) {
                 if let Some(old) = old {
-                    layout.listeners.remove(&old.port);
+                    layout.frame.listeners.remove(&old.port);
                 }
-                layout.listeners.extend(new.map(|new| (new.port, new)));
+                layout
+                    .frame
+                    .listeners
+                    .extend(new.map(|new| (new.port, new)));
                 self.bindings.listeners_changed(layout);
             }
         }
         for site in &sites {
-            routes::lower_site(config, site, layout);
+            sites::lower(config, site, layout);
+        }
+        for host in &hosts {
+            self.bindings.host_changed(host, config);
         }
         self.bindings.settle(config, layout);
         unreadable
@@ -133,7 +170,9 @@ impl Lowering {
                 Some(Backend::key_of(backend.as_str()))
             }
             Resource::Program(_) => None,
-            _ => Some(Certificate::key_of(self.bindings.owner(resource)?.as_str())),
+            _ => (self.backends.owner(resource))
+                .map(|backend| Backend::key_of(backend.as_str()))
+                .or_else(|| self.bindings.owner(resource)),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The two maps that route a request.
+//! The map that routes a request within its site.
 //!
-//! `sites` goes from a host to `<site>|<tls or plain>`. `routes` is searched for the longest key
-//! that starts `<site><path>?`, and gives `<backend>|<redirect>|<source>|<rank>`. No path holds a
-//! `?`, so a key that ends in one is an exact match, and one lookup ranks all kinds of path.
+//! It is searched for the longest key that starts `<site><path>?`, and gives
+//! `<backend>|<redirect>|<source>|<rank>`. No path holds a `?`, so a key that ends in one is an
+//! exact match, and one lookup ranks all kinds of path.
 //!
 //! A value that ends in `|@<program>` needs the Lua router. Until that has run the value names no
 //! real backend, so an error in Lua closes the route.
@@ -11,8 +11,8 @@ use std::cmp::Reverse;
 
 use holdfast_common::{
     Config, content_id,
-    model::{HttpsRedirect, PathMatch, Route, Rule, Site, SiteId},
-    value::{HostMatch, UrlPath},
+    model::{HttpsRedirect, PathMatch, Route, Rule, SiteId},
+    value::UrlPath,
 };
 use serde::Serialize;
 
@@ -41,19 +41,6 @@ struct RankedRule<'a> {
     rule: &'a Rule,
 }
 
-/// The program of a key in `sites`.
-#[derive(Serialize)]
-struct SiteProgram {
-    patterns: Vec<RankedPattern>,
-}
-
-#[derive(Serialize)]
-struct RankedPattern {
-    rank: usize,
-    pattern: String,
-    key: String,
-}
-
 /// Redoes the keys that a route has a part in. Gives its site if that must be redone too.
 pub(super) fn lower_route(config: &Config, route: &Route, layout: &mut Layout) -> Option<SiteId> {
     for (key, paths) in keys(&route.site, &route.path) {
@@ -66,34 +53,6 @@ pub(super) fn lower_route(config: &Config, route: &Route, layout: &mut Layout) -
         put(&mut layout.routes, key, value.as_deref());
     }
     matches!(route.path, PathMatch::Regex(_)).then(|| route.site.clone())
-}
-
-pub(super) fn lower_site(config: &Config, id: &SiteId, layout: &mut Layout) {
-    let table = &id.table;
-    let key = Text::from(match &id.host {
-        HostMatch::Exact(host) => format!("{host}/{table}"),
-        HostMatch::Wildcard(parent) => format!("{parent}/*{table}"),
-        HostMatch::Any => format!("/{table}"),
-        HostMatch::Unrouted => return,
-    });
-    program::release(layout.sites.get(&key).cloned(), layout);
-    let value = config.get::<Site>(&id.to_string()).map(|site| {
-        let mut patterns: Vec<RankedPattern> = (config.entries::<Route>(&Route::regex_ids(id)))
-            .map(|route| RankedPattern {
-                rank: rank(&route.path),
-                pattern: route.path.text().to_owned(),
-                key: regex_key(id, &route.path),
-            })
-            .collect();
-        patterns.sort_by_key(|pattern| Reverse(pattern.rank));
-        let value = format!("{id}:|{}", if site.tls { "tls" } else { "plain" });
-        if patterns.is_empty() {
-            return value;
-        }
-        let program = program::store(&key, &SiteProgram { patterns }, layout);
-        format!("{value}|@{program}")
-    });
-    put(&mut layout.sites, key, value.as_deref());
 }
 
 /// The keys that a path has a part in, each with all the paths that share it, best first.
@@ -122,11 +81,11 @@ fn keys(site: &SiteId, path: &PathMatch) -> Vec<(String, Vec<PathMatch>)> {
 }
 
 /// No request's lookup starts with this key. Only the site's program leads to it.
-fn regex_key(site: &SiteId, path: &PathMatch) -> String {
+pub(super) fn regex_key(site: &SiteId, path: &PathMatch) -> String {
     format!("{site}~{}", content_id(&[path.text().as_bytes()]))
 }
 
-fn rank(path: &PathMatch) -> usize {
+pub(super) fn rank(path: &PathMatch) -> usize {
     match path {
         PathMatch::Exact(_) => 99_999,
         path => path.text().len(),
@@ -150,6 +109,7 @@ fn route_value(key: &str, routes: &[Route], layout: &mut Layout) -> Option<Strin
     };
     if let ([target], Some(redirect)) = (&rule.targets[..], redirect)
         && target.weight > 0
+        && target.affinity.is_none()
         && rule.conditions.is_empty()
         && rule.filters.is_empty()
     {

@@ -7,25 +7,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_common::{
-    Config, content_id,
-    model::{Certificate, KeyKind, Protocol, ServerName, SiteId, ingress_table},
+    Config, Entry, content_id,
+    model::{Certificate, KeyKind, Protocol, ServerName, Site, SiteId, Trust, ingress_table},
     value::{HostMatch, Hostname, Name},
 };
 
-use super::{Layout, Resource, Text, put};
+use super::{Layout, Resource, Text, put, trust};
 
-/// The hosts that share a certificate in one table.
+/// The hosts that can share a line.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
-    certificate: Name,
+    /// None for the table's default.
+    certificate: Option<Name>,
     table: Name,
+    /// Set if clients are asked for a certificate.
+    trust: Option<Trust>,
 }
 
 #[derive(Default)]
 struct Members {
     hosts: BTreeSet<HostMatch>,
-    /// The names of the lines made for them.
-    lines: Vec<Name>,
+    /// What was made for them.
+    resources: Vec<Resource>,
 }
 
 pub(super) struct Bindings {
@@ -33,10 +36,9 @@ pub(super) struct Bindings {
     /// The tables that have a TLS listener.
     tables: BTreeSet<Name>,
     groups: BTreeMap<Group, Members>,
-    /// The certificate of each wildcard and default.
-    broad: BTreeMap<SiteId, Name>,
-    /// The exact hosts, with their certificates, under each possible wildcard.
-    below: BTreeMap<SiteId, BTreeMap<Hostname, Name>>,
+    group_of: BTreeMap<SiteId, Group>,
+    /// The exact hosts under each possible wildcard.
+    below: BTreeMap<SiteId, BTreeSet<Hostname>>,
     rsa: BTreeSet<Name>,
     changed: BTreeSet<Group>,
     changed_defaults: BTreeSet<Name>,
@@ -48,7 +50,7 @@ impl Bindings {
             fallback,
             tables: BTreeSet::new(),
             groups: BTreeMap::new(),
-            broad: BTreeMap::new(),
+            group_of: BTreeMap::new(),
             below: BTreeMap::new(),
             rsa: BTreeSet::new(),
             changed: BTreeSet::new(),
@@ -57,7 +59,7 @@ impl Bindings {
     }
 
     pub(super) fn listeners_changed(&mut self, layout: &Layout) {
-        let listeners = layout.listeners.values();
+        let listeners = layout.frame.listeners.values();
         let tables = listeners.filter_map(|listener| match &listener.protocol {
             Protocol::Https { table } => Some(table.clone()),
             _ => None,
@@ -71,57 +73,63 @@ impl Bindings {
         self.tables = tables;
     }
 
-    pub(super) fn replace_server_name(&mut self, old: Option<ServerName>, new: Option<ServerName>) {
-        let sides = [(old, false), (new, true)].into_iter();
-        for (name, present) in sides.filter_map(|(name, present)| Some((name?, present))) {
-            let group = Group {
-                certificate: name.certificate.clone(),
-                table: name.id.table.clone(),
+    /// Moves a host to its group, after a change to its server name or its site.
+    pub(super) fn host_changed(&mut self, id: &SiteId, config: &Config) {
+        let key = id.to_string();
+        let certificate = config.get::<ServerName>(&key).map(|name| name.certificate);
+        let trust = config
+            .get::<Site>(&key)
+            .and_then(|site| site.client_auth?.trust);
+        let group = (certificate.is_some() || trust.is_some()).then(|| Group {
+            certificate,
+            table: id.table.clone(),
+            trust,
+        });
+        if self.group_of.get(id) == group.as_ref() {
+            return;
+        }
+        if let Some(old) = self.group_of.remove(id) {
+            self.groups
+                .entry(old.clone())
+                .or_default()
+                .hosts
+                .remove(&id.host);
+            self.changed.insert(old);
+        }
+        if let (HostMatch::Exact(host), Some(wildcard)) = (&id.host, wildcard_above(id)) {
+            let below = self.below.entry(wildcard.clone()).or_default();
+            match group {
+                Some(_) => below.insert(host.clone()),
+                None => below.remove(host),
             };
-            let hosts = &mut self.groups.entry(group.clone()).or_default().hosts;
-            match present {
-                true => hosts.insert(name.id.host.clone()),
-                false => hosts.remove(&name.id.host),
-            };
-            self.changed.insert(group);
-            self.touch_neighbours(&name.id);
-            match (&name.id.host, wildcard_above(&name.id)) {
-                (HostMatch::Exact(host), Some(wildcard)) => {
-                    let below = self.below.entry(wildcard.clone()).or_default();
-                    match present {
-                        true => below.insert(host.clone(), name.certificate),
-                        false => below.remove(host),
-                    };
-                    if below.is_empty() {
-                        self.below.remove(&wildcard);
-                    }
-                }
-                (HostMatch::Exact(_), None) => {}
-                _ if present => _ = self.broad.insert(name.id, name.certificate),
-                _ => _ = self.broad.remove(&name.id),
+            if below.is_empty() {
+                self.below.remove(&wildcard);
             }
         }
+        if let Some(group) = group {
+            self.groups
+                .entry(group.clone())
+                .or_default()
+                .hosts
+                .insert(id.host.clone());
+            self.group_of.insert(id.clone(), group.clone());
+            self.changed.insert(group);
+        }
+        self.touch_neighbours(id);
     }
 
-    pub(super) fn replace_certificate(
-        &mut self,
-        old: Option<Certificate>,
-        new: Option<Certificate>,
-    ) {
-        let Some(name) = new.as_ref().or(old.as_ref()).map(|it| it.name.clone()) else {
-            return;
+    pub(super) fn certificate_changed(&mut self, name: &Name, kind: Option<KeyKind>) {
+        match kind {
+            Some(KeyKind::Rsa) => self.rsa.insert(name.clone()),
+            _ => self.rsa.remove(name),
         };
-        match new {
-            Some(new) if new.key_kind == KeyKind::Rsa => self.rsa.insert(name.clone()),
-            _ => self.rsa.remove(&name),
-        };
-        for table in self.tables.clone() {
-            let certificate = name.clone();
-            let group = Group { certificate, table };
-            let Some(members) = self.groups.get(&group) else {
-                continue;
-            };
-            for host in members.hosts.clone() {
+        for group in self.groups_of(Some(name)) {
+            for host in self
+                .groups
+                .get(&group)
+                .map(|it| it.hosts.clone())
+                .unwrap_or_default()
+            {
                 let table = group.table.clone();
                 self.touch_neighbours(&SiteId { table, host });
             }
@@ -129,14 +137,26 @@ impl Bindings {
         }
     }
 
+    fn groups_of(&self, certificate: Option<&Name>) -> Vec<Group> {
+        let first = Group {
+            certificate: certificate.cloned(),
+            table: Name::fixed("0"),
+            trust: None,
+        };
+        let groups = self.groups.range(first..).map(|(group, _)| group);
+        groups
+            .take_while(|it| it.certificate.as_ref() == certificate)
+            .cloned()
+            .collect()
+    }
+
     /// Marks what depends on a host's certificate, beside the host's own line.
     fn touch_neighbours(&mut self, id: &SiteId) {
-        let table = id.table.clone();
         if id.host == HostMatch::Any {
-            self.changed_defaults.insert(table);
-        } else if let Some(certificate) = wildcard_above(id).and_then(|it| self.broad.get(&it)) {
-            let certificate = certificate.clone();
-            self.changed.insert(Group { certificate, table });
+            self.changed_defaults.insert(id.table.clone());
+            self.changed.extend(self.groups_of(None));
+        } else if let Some(group) = wildcard_above(id).and_then(|it| self.group_of.get(&it)) {
+            self.changed.insert(group.clone());
         }
     }
 
@@ -146,13 +166,14 @@ impl Bindings {
             self.lower_group(&group, config, layout);
         }
         for table in std::mem::take(&mut self.changed_defaults) {
-            let own = self.default_of(&table).and_then(|name| pem(config, name));
-            let pem = own.as_deref().unwrap_or(&self.fallback);
-            let pem = self.tables.contains(&table).then_some(pem);
+            let pem = self
+                .tables
+                .contains(&table)
+                .then(|| self.default_pem(&table, config));
             put(
                 &mut layout.resources,
                 Resource::DefaultCertificate(table),
-                pem,
+                pem.as_deref(),
             );
         }
     }
@@ -161,33 +182,62 @@ impl Bindings {
         let Some(mut members) = self.groups.remove(group) else {
             return;
         };
-        let mut lines = BTreeMap::new();
-        let pem = pem(config, &group.certificate).filter(|_| self.tables.contains(&group.table));
-        if let Some(pem) = &pem {
-            for filters in self.filters(group, &members.hosts) {
-                let parts = [
-                    group.table.as_str(),
-                    group.certificate.as_str(),
-                    pem,
-                    &filters,
-                ];
-                lines.insert(Name::of_content(&parts.map(str::as_bytes)), filters);
-            }
+        let wanted = self.resources(group, &members.hosts, config);
+        for resource in members.resources.iter().chain(wanted.keys()) {
+            let text = wanted.get(resource).map(String::as_str);
+            put(&mut layout.resources, resource.clone(), text);
         }
-        for name in members.lines.iter().chain(lines.keys()) {
-            let filters = lines.get(name).map(String::as_str);
-            let copy = Resource::Certificate(name.clone());
-            put(&mut layout.resources, copy, filters.and(pem.as_deref()));
-            let binding = Resource::Binding {
-                table: group.table.clone(),
-                certificate: name.clone(),
-            };
-            put(&mut layout.resources, binding, filters);
-        }
-        members.lines = lines.into_keys().collect();
+        members.resources = wanted.into_keys().collect();
         if !members.hosts.is_empty() {
             self.groups.insert(group.clone(), members);
         }
+    }
+
+    fn resources(
+        &self,
+        group: &Group,
+        hosts: &BTreeSet<HostMatch>,
+        config: &Config,
+    ) -> BTreeMap<Resource, String> {
+        let mut resources = BTreeMap::new();
+        let pem = group
+            .certificate
+            .as_ref()
+            .and_then(|name| pem(config, name));
+        let pem = pem.or_else(|| {
+            group
+                .trust
+                .as_ref()
+                .map(|_| self.default_pem(&group.table, config))
+        });
+        let Some(pem) = pem.filter(|_| self.tables.contains(&group.table) && !hosts.is_empty())
+        else {
+            return resources;
+        };
+        let owner = format!(
+            "{} {}",
+            group.table,
+            group.certificate.as_ref().map_or("", Name::as_str)
+        );
+        let mut options = String::new();
+        if let Some(trust) = &group.trust {
+            let revocations = trust.revocations.as_ref().map_or("", |it| it.as_str());
+            let (files, keywords) = trust::lower(
+                &[&owner, trust.authorities.as_str(), revocations].concat(),
+                trust,
+            );
+            resources.extend(files);
+            // The handshake takes any certificate, so that the router can answer over HTTP.
+            options = format!("[verify optional{keywords}] ");
+        }
+        for filters in self.filters(group, hosts) {
+            let line = format!("{options}{filters}");
+            let certificate = Name::of_content(&[&owner, &pem, &line].map(|it| it.as_bytes()));
+            resources.insert(Resource::Certificate(certificate.clone()), pem.clone());
+            let table = group.table.clone();
+            resources.insert(Resource::Binding { table, certificate }, line);
+        }
+        resources
     }
 
     /// The SNI filters of each line of a group.
@@ -211,43 +261,68 @@ impl Bindings {
         lines
     }
 
-    /// HAProxy prefers a wildcard's ECDSA key to an exact name's RSA key, unless told otherwise.
+    /// HAProxy picks between an exact name and its wildcard by the kind of key, unless the wildcard
+    /// excludes the name. It prefers ECDSA, and a client can steer it either way.
     fn wildcard_filters(&self, group: &Group, wildcard: &HostMatch) -> String {
-        let id = SiteId {
+        let id = |host: HostMatch| SiteId {
             table: group.table.clone(),
-            host: wildcard.clone(),
+            host,
         };
+        let is_rsa = |group: &Group| {
+            group
+                .certificate
+                .as_ref()
+                .is_some_and(|it| self.rsa.contains(it))
+        };
+        let mut excluded: Vec<(bool, &Hostname)> = Vec::new();
+        for host in self.below.get(&id(wildcard.clone())).into_iter().flatten() {
+            let own = self.group_of.get(&id(HostMatch::Exact(host.clone())));
+            if let Some(own) =
+                own.filter(|own| own.trust != group.trust || is_rsa(own) && !is_rsa(group))
+            {
+                excluded.push((own.trust.is_none(), host));
+            }
+        }
+        // A line must fit a buffer, so the hosts that check clients' certificates come first.
+        excluded.sort();
         let mut filters = wildcard.to_string();
-        if !self.rsa.contains(&group.certificate) {
-            for (host, certificate) in self.below.get(&id).into_iter().flatten() {
-                // A line must fit a buffer. Hosts beyond that get the wildcard, which covers them.
-                if self.rsa.contains(certificate) && filters.len() < 15_000 {
-                    filters.push_str(&format!(" !{host}"));
-                }
+        for (_, host) in excluded {
+            if filters.len() < 24_000 {
+                filters.push_str(&format!(" !{host}"));
             }
         }
         filters
     }
 
     fn default_of(&self, table: &Name) -> Option<&Name> {
-        self.broad.get(&SiteId {
-            table: table.clone(),
-            host: HostMatch::Any,
-        })
+        let (table, host) = (table.clone(), HostMatch::Any);
+        self.group_of
+            .get(&SiteId { table, host })?
+            .certificate
+            .as_ref()
     }
 
-    /// The model's certificate that a resource was made from.
-    pub(super) fn owner(&self, resource: &Resource) -> Option<&Name> {
-        match resource {
-            Resource::DefaultCertificate(table) => self.default_of(table),
-            Resource::Certificate(line)
-            | Resource::Binding {
-                certificate: line, ..
-            } => (self.groups.iter())
-                .find(|(_, members)| members.lines.contains(line))
-                .map(|(group, _)| &group.certificate),
-            _ => None,
-        }
+    fn default_pem(&self, table: &Name, config: &Config) -> String {
+        let own = self.default_of(table).and_then(|name| pem(config, name));
+        own.unwrap_or_else(|| self.fallback.to_string())
+    }
+
+    /// The key of the entry that a resource was made from.
+    pub(super) fn owner(&self, resource: &Resource) -> Option<String> {
+        let certificate = match resource {
+            Resource::DefaultCertificate(table) => self.default_of(table)?,
+            _ => {
+                let mut groups = self.groups.iter();
+                let (group, members) =
+                    groups.find(|(_, members)| members.resources.contains(resource))?;
+                if group.trust.is_some() {
+                    let (table, host) = (group.table.clone(), members.hosts.first()?.clone());
+                    return Some(Site::key_of(&SiteId { table, host }.to_string()));
+                }
+                group.certificate.as_ref()?
+            }
+        };
+        Some(Certificate::key_of(certificate.as_str()))
     }
 }
 
@@ -262,6 +337,7 @@ fn wildcard_above(id: &SiteId) -> Option<SiteId> {
 }
 
 fn pem(config: &Config, name: &Name) -> Option<String> {
-    let certificate: Certificate = config.get(name.as_str())?;
-    Some([certificate.key.expose(), certificate.chain.as_str()].concat())
+    config
+        .get::<Certificate>(name.as_str())
+        .map(|it| it.expose())
 }

@@ -1,30 +1,47 @@
--- The filters of `model/filter.rs`, by their serialised names. One that answers returns true.
+-- The filters of `model/filter.rs`, by their serialised names.
+-- One that has answered the request, or hands it back to the frontend, returns true.
+
+local access = require("access")
+local Request = require("request")
+local template = require("template")
 
 ---@type table<string, fun(settings: any, request: Request): boolean?>
-local steps = {}
+local steps = {
+  sources = access.sources,
+  limits = access.limits,
+  basic_auth = access.basic_auth,
+  external_auth = access.external_auth,
+}
 
----@param edits {remove: string[]?, set: string[][]?, add: string[][]?}
----@param http HTTP
----@param side "req"|"res"
-local function edit_headers(edits, http, side)
-  for _, name in ipairs(edits.remove or {}) do
-    http[side .. "_del_header"](http, name)
+---@param edits {remove: string[]?, set: table[]?, add: table[]?}
+---@param request Request
+---@return fun(txn: TXN, side: "req"|"res")
+local function header_edits(edits, request)
+  local changes = {}
+  for _, verb in ipairs({ "set", "add" }) do
+    for _, header in ipairs(edits[verb] or {}) do
+      changes[#changes + 1] = { verb, header[1], template.expand(header[2], request) }
+    end
   end
-  for _, header in ipairs(edits.set or {}) do
-    http[side .. "_set_header"](http, header[1], header[2])
-  end
-  for _, header in ipairs(edits.add or {}) do
-    http[side .. "_add_header"](http, header[1], header[2])
+  return function(txn, side)
+    local http = txn.http
+    for _, name in ipairs(edits.remove or {}) do
+      http[side .. "_del_header"](http, name)
+    end
+    for _, change in ipairs(changes) do
+      http[side .. "_" .. change[1] .. "_header"](http, change[2], change[3])
+    end
   end
 end
 
 function steps.request_headers(edits, request)
-  edit_headers(edits, request.txn.http, "req")
+  header_edits(edits, request)(request.txn, "req")
 end
 
 function steps.response_headers(edits, request)
+  local apply = header_edits(edits, request)
   request:on_response(function(txn)
-    edit_headers(edits, txn.http, "res")
+    apply(txn, "res")
   end)
 end
 
@@ -32,14 +49,104 @@ function steps.respond(status, request)
   return request:reply(status)
 end
 
+function steps.redirect(redirect, request)
+  local location = template.expand(redirect.location, request)
+  return request:reply(redirect.status, nil, { location = location })
+end
+
+function steps.capture(pattern, request)
+  request.pattern, request.groups = pattern, nil
+end
+
+function steps.rewrite(target, request)
+  -- A request that skipped authentication must not be turned into one for another path.
+  if request.is_exempt then
+    return
+  end
+  local path, query = template.expand(target, request):match("^/?([^?]*)%??(.*)")
+  if Request.has_dot_segment("/" .. path) then
+    return request:reply(400, "The path is ambiguous.")
+  end
+  if query ~= "" then
+    local own = request:query()
+    request.txn.http:req_set_query(own ~= "" and query .. "&" .. own or query)
+  end
+  request.txn.http:req_set_path("/" .. path)
+end
+
+---@param origins {start: string, ["end"]: string?}[]
+---@param origin string in lower case
+---@return boolean
+local function accepts_origin(origins, origin)
+  for _, allowed in ipairs(origins) do
+    local start, ending = allowed.start, allowed["end"]
+    if not ending then
+      if origin == start then
+        return true
+      end
+    elseif origin:sub(1, #start) == start and origin:sub(-#ending) == ending then
+      if origin:sub(#start + 1, -#ending - 1):find("^[%w-]+$") then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+function steps.cors(cors, request)
+  local origin = cors.origins and (request:header("origin") or "") or "*"
+  local accepted = not cors.origins or accepts_origin(cors.origins, origin:lower())
+  request:on_response(function(txn)
+    if cors.origins then
+      txn.http:res_add_header("vary", "Origin")
+    end
+    if accepted then
+      txn.http:res_set_header("access-control-allow-origin", origin)
+      for _, header in ipairs(cors.headers) do
+        txn.http:res_set_header(header[1], header[2])
+      end
+    end
+  end)
+  return accepted and request.txn.sf:method() == "OPTIONS" and request:reply(204)
+end
+
+function steps.body_limit(limit, request)
+  request.txn:set_var("txn.own_body_limit", true)
+  local length = tonumber(request:header("content-length") or "0")
+  return limit > 0 and length > limit and request:reply(413, "The body is too large.")
+end
+
+function steps.upstream(upstream, request)
+  local txn = request.txn
+  if upstream.connect_millis then
+    txn:set_var("txn.connect", upstream.connect_millis)
+  end
+  if upstream.silence_millis then
+    txn:set_var("txn.silence", upstream.silence_millis)
+    txn:set_var("txn.client_silence", math.max(upstream.silence_millis, 60000))
+  end
+  if upstream.replay_any_method then
+    txn:set_var("txn.replay", true)
+  end
+end
+
 local filters = {}
 
----@param list table[]?
+---Runs the filters that have not run yet.
 ---@param request Request
----@return boolean answered
-function filters.run(list, request)
-  for _, filter in ipairs(list or {}) do
-    local name, settings = next(filter)
+---@return boolean stopped
+function filters.run(request)
+  local list = request.rule.filters or {}
+  if request.resume then
+    local resume = request.resume
+    request.resume = nil
+    if resume(request) then
+      return true
+    end
+  end
+  while request.filters_run < #list do
+    request.filters_run = request.filters_run + 1
+    local name, settings = next(list[request.filters_run])
     if steps[name](settings, request) then
       return true
     end

@@ -1,24 +1,30 @@
--- The two actions that the frontends call, for the requests that maps alone cannot route.
+-- The actions that the frontends call, for the requests that maps alone cannot route.
 
+local client_auth = require("client_auth")
 local filters = require("filters")
 local Request = require("request")
 local router = require("router")
+local targets = require("targets")
 
----@param targets {backend: string, weight: integer}[]
----@return string backend
-local function pick(targets)
-  local total = 0
-  for _, target in ipairs(targets) do
-    total = total + target.weight
+---Runs the rule's filters from where they stand, and then names the backend.
+---@param request Request
+local function proceed(request)
+  -- Naming it comes last, so that an error on the way leaves the request without a backend.
+  if not filters.run(request) then
+    local backend = targets.pick(request)
+    request.txn:set_var("txn.route", backend .. "|never|" .. request.rule.origin)
   end
-  local draw = total > 0 and math.random(total) or math.huge
-  for _, target in ipairs(targets) do
-    draw = draw - target.weight
-    if draw <= 0 then
-      return target.backend
-    end
+end
+
+---@param site Site
+---@param request Request
+---@return boolean? answered
+local function redirect_to_https(site, request)
+  local redirect = site.client_auth and "always" or request.rule.https_redirect or "with_tls"
+  local wants_tls = redirect == "always" or (redirect == "with_tls" and site.tls)
+  if wants_tls and request:scheme() ~= "https" and not request:is_acme_challenge() then
+    return request:reply(308, nil, { location = "https://" .. request:host() .. request.target })
   end
-  return "holdfast.unavailable"
 end
 
 ---@param txn TXN
@@ -28,27 +34,32 @@ local function route(txn)
     return request:reply(400, "The path is ambiguous.")
   end
   local site = router.site(txn:get_var("txn.site"))
-  local rule = router.rule(site, request)
-  local redirect = rule.https_redirect or "with_tls"
-  local wants_tls = redirect == "always" or (redirect == "with_tls" and site.tls)
-  if wants_tls and request:scheme() ~= "https" and not request:is_acme_challenge() then
-    local location = "https://" .. request:host() .. txn.sf:pathq()
+  if site.redirect then
+    local port = (request:header("host") or ""):match(":%d+$") or ""
+    local location = request:scheme() .. "://" .. site.redirect .. port .. request.target
     return request:reply(308, nil, { location = location })
   end
-  request.rule = rule
-  if filters.run(rule.filters, request) then
-    return
+  request.rule = router.rule(site, request)
+  if not (redirect_to_https(site, request) or client_auth.check(site, request)) then
+    proceed(request)
   end
-  -- Last of all, so that an error above leaves the request without a backend.
-  txn:set_var("txn.route", pick(rule.targets) .. "|never|" .. rule.origin)
+end
+
+---Goes on after the frontend has counted the request against its limits.
+---@param txn TXN
+local function resume(txn)
+  local request = txn:get_priv()
+  request.txn = txn
+  proceed(request)
 end
 
 ---@param txn TXN
 local function respond(txn)
-  for _, step in ipairs(txn:get_priv()) do
+  for _, step in ipairs(txn:get_priv().on_responses) do
     step(txn)
   end
 end
 
 core.register_action("route", { "http-req" }, route)
+core.register_action("resume", { "http-req" }, resume)
 core.register_action("respond", { "http-after-res" }, respond)

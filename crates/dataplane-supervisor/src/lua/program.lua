@@ -74,10 +74,12 @@ program.load = program.cached(function(id)
   return read(table.concat(parts):gmatch("([^,])([^,]*),"))
 end)
 
----The limit bounds backtracking, so that one pattern cannot stall the other hosts of its thread.
+-- Bounds backtracking, so that one pattern cannot stall the other hosts of its thread.
+program.BOUND = "(*LIMIT_MATCH=100000)"
+
 ---@type fun(pattern: string): Regex
 program.regex = program.cached(function(pattern)
-  local compiled, regex = Regex.new("(*LIMIT_MATCH=100000)" .. pattern, true)
+  local compiled, regex = Regex.new(program.BOUND .. pattern, true)
   assert(compiled, regex)
   return regex
 end)

@@ -5,14 +5,19 @@ local program = require("program")
 ---@class Request
 ---@field txn TXN
 ---@field path string decoded, with slashes merged and dot segments resolved
+---@field target string the path and query, before any rewrite
 ---@field rule table the rule that took it
+---@field filters_run integer
+---@field resume (fun(request: Request): boolean?)? what a paused filter has left to do
+---@field is_trusted boolean? whether its address stands in for authentication
+---@field is_exempt boolean? whether it skipped authentication as an ACME challenge
 local Request = {}
 Request.__index = Request
 
 ---@param txn TXN
 ---@return Request
 function Request.new(txn)
-  return setmetatable({ txn = txn }, Request)
+  return setmetatable({ txn = txn, filters_run = 0 }, Request)
 end
 
 ---@param character string
@@ -26,6 +31,12 @@ end
 ---@return string
 function Request.spell(path)
   return (path:gsub("[^%w/._~:@!&()*+,=-]", escape))
+end
+
+---@param path string decoded
+---@return string path that is safe in a request line
+function Request.escape_path(path)
+  return (path:gsub("[^%w/._~:@!$&'()*+,;=-]", escape))
 end
 
 ---@param text string
@@ -60,6 +71,8 @@ local function has_dot_segment(decoded)
   return (decoded .. "/"):find("[/\\]%.%.?[/\\;]") ~= nil
 end
 
+Request.has_dot_segment = has_dot_segment
+
 ---Works out the path to match. Dot segments are resolved for the backend too, so that it cannot
 ---read the path in another way. Escapes and repeated slashes reach it as they came.
 ---@return boolean false if backends could disagree on what the path means
@@ -75,6 +88,7 @@ function Request:normalise()
     self.txn.http:req_set_path(raw)
   end
   self.path = path:gsub("//+", "/")
+  self.target = self.txn.sf:pathq()
   return not path:find("\0", 1, true)
 end
 
@@ -90,19 +104,48 @@ function Request:cookie(name)
   return self.txn.f:req_cook(name)
 end
 
+---@return string
+function Request:query()
+  return self.target:match("%?(.*)") or ""
+end
+
 ---@param name string
----@return string?
-function Request:parameter(name)
-  for key, value in self.txn.sf:query():gmatch("([^&=]+)=?([^&]*)") do
+---@return string? value still escaped
+function Request:raw_parameter(name)
+  for key, value in self:query():gmatch("([^&=]+)=?([^&]*)") do
     if program.unescape(key) == name then
-      return program.unescape((value:gsub("%+", " ")))
+      return value
     end
   end
 end
 
+---@param name string
+---@return string?
+function Request:parameter(name)
+  local value = self:raw_parameter(name)
+  return value and program.unescape((value:gsub("%+", " ")))
+end
+
+---@param number integer
+---@return string text that this group of the `capture` filter's pattern took
+function Request:group(number)
+  if not self.pattern then
+    return ""
+  end
+  local pattern = program.anchored(self.pattern)
+  self.groups = self.groups or select(2, program.regex(pattern):match(self.path)) or {}
+  if not self.groups[1] then
+    return ""
+  end
+  -- HAProxy's list ends at the first group that took no part. The converter has no such gap, but
+  -- compiles its pattern at each call.
+  return self.groups[number + 1]
+    or self.txn.sc:regsub(self.path, program.BOUND .. pattern .. "(?s:.*)", "\\" .. number)
+end
+
 ---@return string host without a port
 function Request:host()
-  return self.txn.sc:host_only(self:header("host") or "")
+  return (self.txn.sc:host_only(self:header("host") or ""):gsub("%.$", ""))
 end
 
 ---@return string scheme that the client used, as far as trusted proxies tell
@@ -118,12 +161,12 @@ end
 ---Runs a step on the response, whether a backend or HAProxy itself makes it.
 ---@param step fun(txn: TXN)
 function Request:on_response(step)
-  if not self.steps then
-    self.steps = {}
-    self.txn:set_priv(self.steps)
+  if not self.on_responses then
+    self.on_responses = {}
+    self.txn:set_priv(self)
     self.txn:set_var("txn.respond", true)
   end
-  self.steps[#self.steps + 1] = step
+  table.insert(self.on_responses, step)
 end
 
 ---Answers the request here.

@@ -1,8 +1,9 @@
--- Finds the rule for a request. `layout/routes.rs` describes the maps.
+-- Finds the rule for a request. `layout/sites.rs` and `layout/routes.rs` describe the maps.
 
 local program = require("program")
 local Request = require("request")
 
+local sites = Map.new("config/sites.map", Map._str)
 local routes = Map.new("config/routes.map", Map._beg)
 
 local NOT_FOUND = { origin = "", targets = { { backend = "holdfast.not-found", weight = 1 } } }
@@ -14,15 +15,27 @@ local router = {}
 ---@field unrouted string the key of its table's last resort
 ---@field tls boolean
 ---@field patterns {rank: integer, pattern: string, key: string}[]
+---@field client_auth table?
+---@field closed boolean?
+---@field alias string?
+---@field redirect string?
 
 ---@type fun(value: string): Site
-router.site = program.cached(function(value)
+local read_site = program.cached(function(value)
   local key, security, id = value:match("^([^|]*)|([^|]*)|?@?(.*)")
   local site = id ~= "" and program.load(id) or { patterns = {} }
   site.key, site.tls = key, security == "tls"
   site.unrouted = key:match("^[^/]*") .. "/!:"
   return site
 end)
+
+---@param value string
+---@return Site
+function router.site(value)
+  local site = read_site(value)
+  local other = site.alias and sites:lookup(site.alias)
+  return other and read_site(other) or site
+end
 
 ---@type fun(value: string): {key_length: integer?, rules: table[]}
 local choices = program.cached(function(value)
@@ -52,7 +65,9 @@ local function accepts(rule, request)
   for _, condition in ipairs(rule.conditions or {}) do
     local kind, test = next(condition)
     local holds
-    if kind == "method" then
+    if kind == "path" then
+      holds = Request.spell(request.path) == test
+    elseif kind == "method" then
       holds = request.txn.sf:method() == test
     elseif kind == "header" then
       holds = text_matches(test[2], request:header(test[1]))

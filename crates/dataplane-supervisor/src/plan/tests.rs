@@ -151,7 +151,7 @@ proptest! {
     fn between_commands_each_request_gets_its_old_or_its_new_result(
         wishes in collection::vec((wish(), any::<bool>()), 2..5),
     ) {
-        let mut lowering = Lowering::new("".into());
+        let mut lowering = Lowering::new("".into(), Release(3, 4));
         let mut running = Running { layout: lowering.layout().clone(), ..Running::default() };
         let mut model = Model::default();
         let mut previous: Option<Wish> = None;

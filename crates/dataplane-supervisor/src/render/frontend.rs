@@ -1,6 +1,9 @@
 //! The rules that every request passes. A plain route takes two map lookups and no Lua.
 
-use holdfast_common::value::{Name, UrlPath};
+use holdfast_common::{
+    model::Defaults,
+    value::{Name, UrlPath},
+};
 
 use crate::{
     Settings,
@@ -11,18 +14,50 @@ use crate::{
 /// The most trusted proxies that the client's address is looked for behind.
 const TRUSTED_HOPS: usize = 5;
 
+/// The stick table of open requests, by limit and client.
+pub(super) const CONNECTIONS: &str = "holdfast.connections";
+/// The stick table of client certificates that a host has seen in a full handshake.
+pub(super) const CLIENTS: &str = "holdfast.clients";
+
 pub(super) struct Frontend<'a> {
     pub(super) binds: &'a [String],
     pub(super) table: &'a Name,
     pub(super) tls: bool,
+    /// Whether clients connect to it, and not another frontend.
+    pub(super) is_outermost: bool,
     pub(super) settings: &'a Settings,
+    pub(super) defaults: Defaults,
+}
+
+/// The rule that reads a PROXY header, if one is expected.
+pub(super) fn proxy_protocol(settings: &Settings) -> Option<String> {
+    let rule = "tcp-request connection expect-proxy layer4";
+    settings
+        .proxy_protocol
+        .then(|| match settings.trusted_proxies[..] {
+            [] => rule.to_owned(),
+            _ => format!("{rule} if {{ src -f {TRUSTED} }}"),
+        })
 }
 
 impl Frontend<'_> {
     pub(super) fn lines(&self) -> Vec<String> {
         let mut lines = self.binds();
-        let rules = [self.forwarding(), self.routing(), self.https_redirect()].concat();
+        lines.extend(self.client_certificates());
+        let rules = [
+            self.forwarding(),
+            self.routing(),
+            self.https_redirect(),
+            self.policies(),
+        ]
+        .concat();
         lines.extend(rules.iter().map(|rule| format!("http-request {rule}")));
+        if let Some(seconds) = self.defaults.hsts_seconds {
+            lines.push(format!(
+                "http-after-response set-header strict-transport-security \"max-age={seconds}; includeSubDomains\"{}",
+                if self.tls { "" } else { " if { var(txn.secure) -m found }" }
+            ));
+        }
         lines.extend([
             "http-after-response lua.respond if { var(txn.respond) -m found }".to_owned(),
             "http-after-response add-header server holdfast unless { res.fhdr(server) -m found }"
@@ -40,21 +75,56 @@ impl Frontend<'_> {
     fn binds(&self) -> Vec<String> {
         let tls = match self.tls {
             true => format!(
-                " ssl crt-list {} alpn h2,http/1.1",
+                " ssl crt-list {} alpn h2,http/1.1 ca-ignore-err all crt-ignore-err all",
                 folder::crt_list(self.table)
             ),
             false => String::new(),
         };
         let binds = self.binds.iter();
         let mut lines: Vec<String> = binds.map(|bind| format!("bind {bind}{tls}")).collect();
-        if self.settings.proxy_protocol {
-            let mut rule = "tcp-request connection expect-proxy layer4".to_owned();
-            if self.trusts() {
-                rule += &format!(" if {{ src -f {TRUSTED} }}");
-            }
-            lines.push(rule);
-        }
+        lines.extend(proxy_protocol(self.settings).filter(|_| self.is_outermost));
         lines
+    }
+
+    /// What `lua/client_auth.lua` needs to know of a connection.
+    fn client_certificates(&self) -> Vec<String> {
+        let rules = [
+            "accept unless { ssl_c_used }".to_owned(),
+            "set-var(sess.subject) ssl_c_s_dn(,0,rfc2253)".to_owned(),
+            "set-var(sess.issuer) ssl_c_i_dn(,0,rfc2253)".to_owned(),
+            "set-var-fmt(sess.client) %[ssl_c_der,sha2,base64]%[ssl_fc_sni,lower]".to_owned(),
+            format!(
+                "track-sc1 var(sess.client) table {CLIENTS} \
+                 if !{{ ssl_fc_is_resumed }} || {{ var(sess.client),in_table({CLIENTS}) }}"
+            ),
+        ];
+        let rules = rules.iter().filter(|_| self.tls);
+        rules
+            .map(|rule| format!("tcp-request session {rule}"))
+            .collect()
+    }
+
+    /// What the Lua filters leave to the frontend, and what holds where they say nothing.
+    fn policies(&self) -> Vec<String> {
+        let mut rules = vec![
+            format!("track-sc0 var(txn.client) table {CONNECTIONS}"),
+            "lua.count if { var(txn.buckets) -m found }".to_owned(),
+            "lua.resume if { var(txn.buckets) -m found }".to_owned(),
+            "set-timeout client var(txn.client_silence)".to_owned(),
+        ];
+        if let Some(limit) = self.defaults.body_limit {
+            rules.push(format!(
+                "return status 413 content-type text/plain string \"The body is too large.\\n\" \
+                 if {{ req.hdr_val(content-length) gt {limit} }} !{{ var(txn.own_body_limit) -m found }}"
+            ));
+        }
+        if self.defaults.hsts_seconds.is_some() && !self.tls {
+            rules.push(
+                "set-var(txn.secure) bool(1) if { req.hdr(x-forwarded-proto,1) -i https }"
+                    .to_owned(),
+            );
+        }
+        rules
     }
 
     /// Replaces the forwarding headers, or completes those of a trusted proxy.
@@ -124,7 +194,7 @@ impl Frontend<'_> {
         rules
     }
 
-    /// Sets `txn.site` and `txn.route`, in the forms that `layout::routes` describes.
+    /// Sets `txn.site` and `txn.route`, in the forms that `layout::sites` and `layout::routes` describe.
     fn routing(&self) -> Vec<String> {
         let table = self.table;
         let host = "req.fhdr(host),host_only,rtrim(.)";

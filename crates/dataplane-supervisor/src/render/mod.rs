@@ -1,6 +1,7 @@
 //! The files that HAProxy loads at a start or a reload.
 
 mod frontend;
+pub(crate) mod passthrough;
 mod skeleton;
 
 use std::collections::BTreeMap;
@@ -17,18 +18,30 @@ use crate::{
 /// Contents by path, relative to HAProxy's working folder.
 pub(crate) type Files = BTreeMap<String, String>;
 
-const SCRIPTS: [(&str, &str); 5] = [
-    ("config/main.lua", include_str!("../lua/main.lua")),
-    ("config/filters.lua", include_str!("../lua/filters.lua")),
-    ("config/program.lua", include_str!("../lua/program.lua")),
-    ("config/request.lua", include_str!("../lua/request.lua")),
-    ("config/router.lua", include_str!("../lua/router.lua")),
+macro_rules! scripts {
+    ($($name:literal),*) => {
+        [$((concat!("config/", $name, ".lua"), include_str!(concat!("../lua/", $name, ".lua")))),*]
+    };
+}
+
+const SCRIPTS: [(&str, &str); 11] = scripts![
+    "access",
+    "agent",
+    "client_auth",
+    "filters",
+    "main",
+    "program",
+    "rates",
+    "request",
+    "router",
+    "targets",
+    "template"
 ];
 
 pub(crate) fn files(skeleton: &Skeleton, layout: &Layout) -> Files {
     let mut files = data_files(layout);
     let main = files.entry(MAIN.to_owned()).or_default();
-    main.insert_str(0, &skeleton.text);
+    main.insert_str(0, &skeleton.for_layout(layout));
     files.insert(TRUSTED.to_owned(), skeleton.trusted_proxies.clone());
     files.extend(SCRIPTS.map(|(name, text)| (name.to_owned(), text.to_owned())));
     files
@@ -53,7 +66,9 @@ fn data_files(layout: &Layout) -> Files {
                 add(&file, text);
                 add(&folder::crt_list(table), &format!("{file} *\n"));
             }
-            Resource::Certificate(_) => add(&file, text),
+            Resource::Certificate(_) | Resource::Authorities(_) | Resource::Revocations(_) => {
+                add(&file, text)
+            }
             Resource::Binding { table, certificate } => {
                 let line = format!("{} {text}\n", folder::certificate(certificate));
                 add(&folder::crt_list(table), &line);
@@ -75,7 +90,8 @@ fn data_files(layout: &Layout) -> Files {
 ///
 /// Ports and limits are each replica's own, so the skeleton shows typical ones.
 pub fn preview(config: &Config, settings: &Settings, with_skeleton: bool) -> String {
-    let mut lowering = Lowering::new("".into());
+    let environment = Environment::typical();
+    let mut lowering = Lowering::new("".into(), environment.release);
     lowering.update(config);
     let layout = lowering.layout();
     let mut files = data_files(layout);
@@ -83,11 +99,19 @@ pub fn preview(config: &Config, settings: &Settings, with_skeleton: bool) -> Str
         files.remove(&file);
     }
     if with_skeleton {
-        let skeleton = Skeleton::new(&Environment::typical(), settings, layout);
+        let skeleton = Skeleton::new(&environment, settings, &layout.frame);
         let main = files.entry(MAIN.to_owned()).or_default();
-        main.insert_str(0, &skeleton.text);
+        main.insert_str(0, &skeleton.for_layout(layout));
     }
     let files = files.iter().filter(|(_, text)| !text.is_empty());
     let sections = files.map(|(name, text)| format!("# {name}\n{}\n", text.trim()));
     sections.collect::<Vec<_>>().join("\n")
+}
+
+fn section(heading: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut text = format!("\n{heading}\n");
+    for line in lines {
+        text.extend(["  ", line.as_ref(), "\n"]);
+    }
+    text
 }

@@ -1,13 +1,16 @@
 //! The part of the configuration that only a reload can change. It holds no text from any user.
 
-use holdfast_common::model::{Protocol, ingress_table};
+use holdfast_common::model::{Defaults, Listener, Protocol, ingress_table};
 
-use super::frontend::Frontend;
+use super::{
+    frontend::{self, CLIENTS, CONNECTIONS, Frontend},
+    passthrough, section,
+};
 use crate::{
     Settings,
     folder::ADMIN_SOCKET,
     haproxy::Release,
-    layout::{Layout, NOT_FOUND, UNAVAILABLE, profiles},
+    layout::{Frame, Layout, NOT_FOUND, UNAVAILABLE, profiles},
     limits::Limits,
 };
 
@@ -19,13 +22,17 @@ pub(crate) struct Environment {
     /// The `bind` addresses of the replica's own HTTP and HTTPS ports.
     pub(crate) http: Vec<String>,
     pub(crate) https: Vec<String>,
+    /// Further descriptors of the HTTPS sockets, for a second frontend.
+    pub(crate) https_again: Vec<String>,
     /// The addresses, without a port, that further listeners bind.
     pub(crate) hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Skeleton {
-    pub(crate) text: String,
+    text: String,
+    /// The frontend that ends TLS at once, which is left out while any host is passed through.
+    https: String,
     pub(crate) trusted_proxies: String,
 }
 
@@ -36,64 +43,116 @@ impl Environment {
             limits: Limits::within(2, None, u64::MAX),
             http: vec![":8080".to_owned()],
             https: vec![":8443".to_owned()],
+            https_again: vec![":8443".to_owned()],
             hosts: vec![String::new()],
         }
     }
 }
 
 impl Skeleton {
-    pub(crate) fn new(environment: &Environment, settings: &Settings, layout: &Layout) -> Self {
+    pub(crate) fn new(environment: &Environment, settings: &Settings, frame: &Frame) -> Self {
+        let own = |name: &str, binds: &[String], tls: bool, is_outermost: bool| {
+            let frontend = Frontend {
+                binds,
+                table: &ingress_table(),
+                tls,
+                is_outermost,
+                settings,
+                defaults: frame.defaults,
+            };
+            section(&format!("frontend {name} from frontends"), frontend.lines())
+        };
         let mut text = global(environment, settings);
         text += &section("defaults frontends", FRONTEND_DEFAULTS);
-        let own = [
-            ("http", &environment.http, false),
-            ("https", &environment.https, true),
-        ];
-        for (name, binds, tls) in own {
-            let table = &ingress_table();
-            let frontend = Frontend {
-                binds,
-                table,
-                tls,
-                settings,
-            };
-            text += &section(&format!("frontend {name} from frontends"), frontend.lines());
-        }
-        for (port, listener) in &layout.listeners {
-            let hosts = environment.hosts.iter();
-            let binds: &Vec<String> = &hosts.map(|host| format!("{host}:{port}")).collect();
-            let (table, tls) = match &listener.protocol {
-                Protocol::Http { table } => (table, false),
-                Protocol::Https { table } => (table, true),
-            };
-            let frontend = Frontend {
-                binds,
-                table,
-                tls,
-                settings,
-            };
-            let heading = format!("frontend port-{port} from frontends");
-            text += &section(&heading, frontend.lines());
-        }
-        for (name, lines) in profiles() {
-            let shared = BACKEND_DEFAULTS.map(str::to_owned).into_iter();
-            text += &section(&format!("defaults profile.{name}"), shared.chain(lines));
-        }
-        for (name, status, body) in [
-            (NOT_FOUND, 404, "No route matches this request."),
-            (UNAVAILABLE, 503, "This route is unavailable."),
-        ] {
-            let reply = format!(
-                "http-request return status {status} content-type text/plain string \"{body}\\n\""
-            );
-            text += &section(&format!("backend {name} from profile.http"), [reply]);
+        text += &section("defaults tcp-frontends", ["mode tcp", "timeout client 1h"]);
+        text += &backends(environment.release);
+        text += &own("http", &environment.http, false, true);
+        text += &own(
+            "https-behind-sni",
+            &[passthrough::INNER_BIND.to_owned()],
+            true,
+            false,
+        );
+        text += &passthrough::sections(environment, frontend::proxy_protocol(settings));
+        for listener in frame.listeners.values() {
+            text += &further_frontend(environment, settings, listener);
         }
         let trusted = settings.trusted_proxies.iter();
         Self {
             text,
+            https: own("https", &environment.https, true, true),
             trusted_proxies: trusted.map(|net| format!("{}\n", net.trunc())).collect(),
         }
     }
+
+    pub(super) fn for_layout(&self, layout: &Layout) -> String {
+        [
+            self.text.as_str(),
+            if layout.passes_through {
+                ""
+            } else {
+                &self.https
+            },
+        ]
+        .concat()
+    }
+}
+
+fn further_frontend(environment: &Environment, settings: &Settings, listener: &Listener) -> String {
+    let port = listener.port;
+    let hosts = environment.hosts.iter();
+    let only_v6 = |host: &str| if host.starts_with('[') { " v6only" } else { "" };
+    let binds: Vec<String> = hosts
+        .map(|host| format!("{host}:{port}{}", only_v6(host)))
+        .collect();
+    let (table, tls) = match &listener.protocol {
+        Protocol::Http { table } => (table, false),
+        Protocol::Https { table } => (table, true),
+        Protocol::Tcp {
+            backend,
+            accept_proxy,
+        } => {
+            let proxy = if *accept_proxy { " accept-proxy" } else { "" };
+            let binds = binds.iter().map(|bind| format!("bind {bind}{proxy}"));
+            let lines = binds.chain([format!("use_backend %[str({backend})]")]);
+            return section(&format!("frontend port-{port} from tcp-frontends"), lines);
+        }
+    };
+    let frontend = Frontend {
+        binds: &binds,
+        table,
+        tls,
+        is_outermost: true,
+        settings,
+        defaults: Defaults::default(),
+    };
+    section(
+        &format!("frontend port-{port} from frontends"),
+        frontend.lines(),
+    )
+}
+
+/// The profiles, and the backends that are not the snapshot's.
+fn backends(release: Release) -> String {
+    let mut text = String::new();
+    for (name, lines) in profiles(release) {
+        let shared = BACKEND_DEFAULTS.map(str::to_owned).into_iter();
+        text += &section(&format!("defaults profile.{name}"), shared.chain(lines));
+    }
+    let reply = |status: u16, body: &str| {
+        format!("http-request return status {status} content-type text/plain string \"{body}\\n\"")
+    };
+    let table = |rest: &str| format!("stick-table type string {rest} size 100k");
+    for (name, line) in [
+        (NOT_FOUND, reply(404, "No route matches this request.")),
+        (UNAVAILABLE, reply(503, "This route is unavailable.")),
+        (CONNECTIONS, table("len 80 expire 1m store conn_cur")),
+        // An entry outlives every TLS session that could be resumed.
+        (CLIENTS, table("len 300 expire 3h")),
+    ] {
+        text += &section(&format!("backend {name} from profile.http"), [line]);
+    }
+    text
 }
 
 fn global(environment: &Environment, settings: &Settings) -> String {
@@ -128,6 +187,7 @@ fn global(environment: &Environment, settings: &Settings) -> String {
         lines.push("tune.lua.bool-sample-conversion normal".to_owned());
     }
     lines.push("lua-prepend-path config/?.lua".to_owned());
+    lines.push("lua-load config/rates.lua".to_owned());
     lines.push("lua-load-per-thread config/main.lua".to_owned());
     section("global", lines)
 }
@@ -141,18 +201,9 @@ const FRONTEND_DEFAULTS: [&str; 5] = [
     "option idle-close-on-response",
 ];
 
-const BACKEND_DEFAULTS: [&str; 5] = [
+const BACKEND_DEFAULTS: [&str; 4] = [
     "timeout connect 5s",
     "timeout server 60s",
     "timeout tunnel 1h",
-    "retries 2",
     "option redispatch 1",
 ];
-
-fn section(heading: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut text = format!("\n{heading}\n");
-    for line in lines {
-        text.extend(["  ", line.as_ref(), "\n"]);
-    }
-    text
-}

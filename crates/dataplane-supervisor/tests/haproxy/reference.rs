@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use holdfast_common::{
     Config,
     model::{
-        Backend, Certificate, Condition, Endpoints, Filter, HttpsRedirect, PathMatch, Route, Rule,
-        ServerName, Site, SiteId, TextMatch,
+        Backend, Certificate, Condition, Endpoints, Filter, HeaderEdits, HttpsRedirect, Part,
+        PathMatch, Route, Rule, ServerName, Site, SiteId, TextMatch,
     },
     value::HostMatch,
 };
@@ -58,6 +58,7 @@ impl Probe {
     fn meets(&self, condition: &Condition) -> bool {
         let equals = |test: &TextMatch, text: &str| matches!(test, TextMatch::Equals(wanted) if wanted.as_str() == text);
         match condition {
+            Condition::Path(path) => path.as_str() == self.path,
             Condition::Method(method) => (method.as_str() == "POST") == self.posts,
             Condition::Cookie(_, test) => self.posts && equals(test, "beta"),
             Condition::Header(_, test) => self.flagged && equals(test, "yes"),
@@ -124,8 +125,8 @@ impl<'a> Reference<'a> {
         let mut marks = [None, None];
         for filter in &rule.filters {
             match filter {
-                Filter::RequestHeaders(edits) => marks[0] = Some(edits.set[0].1.to_string()),
-                Filter::ResponseHeaders(edits) => marks[1] = Some(edits.set[0].1.to_string()),
+                Filter::RequestHeaders(edits) => marks[0] = Some(mark(edits)),
+                Filter::ResponseHeaders(edits) => marks[1] = Some(mark(edits)),
                 _ => unreachable!("no world has this filter"),
             }
         }
@@ -180,4 +181,11 @@ fn most_specific<'a, T>(
         let wanted = format!("{table}/{host}");
         candidates.iter().find(|it| id(it).to_string() == wanted)
     })
+}
+
+fn mark(edits: &HeaderEdits) -> String {
+    match &edits.set[0].1.0[..] {
+        [Part::Text(text)] => text.to_string(),
+        _ => unreachable!("no world has a variable in a header"),
+    }
 }

@@ -158,7 +158,7 @@ fn rule(random: &mut StdRng) -> Value {
         rule["targets"] = (0..count).map(target).collect();
     }
     if random.random_bool(0.2) {
-        let edits = json!({"set": [["x-mark", random.random::<u16>().to_string()]]});
+        let edits = json!({"set": [["x-mark", [{"text": random.random::<u16>().to_string()}]]]});
         rule["filters"] = json!([{pick(random, &["request_headers", "response_headers"]): edits}]);
     }
     if random.random_bool(0.15) {

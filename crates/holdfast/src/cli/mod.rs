@@ -8,9 +8,11 @@ use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::anyhow;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
-use holdfast_control_plane::{ObjectName, Settings};
+use holdfast_common::value::Name;
+use holdfast_control_plane::{Manifests, ObjectName, Settings};
 
 pub(crate) use self::run::{CertRotation, Mode, RunFlags};
+use crate::run::cluster::load_config;
 
 /// A Kubernetes ingress controller with HAProxy inside.
 #[derive(Debug, Parser)]
@@ -34,6 +36,12 @@ A flag beats its environment variable, which beats the key in the --config file.
   holdfast render -f ./examples
   helm template ./my-chart | holdfast render -f -")]
     Render(RenderFlags),
+    /// Lists what works, what differs and what is wrong in each Ingress; exits 1 on a problem
+    #[command(after_help = "Examples:
+  holdfast check --ingress-class nginx --nginx-compat
+  holdfast check -f ./manifests -o json
+  kubectl get ingress,service -A -o yaml | holdfast check -f -")]
+    Check(CheckFlags),
 }
 
 #[derive(Debug, Args)]
@@ -46,6 +54,56 @@ pub(crate) struct RenderFlags {
     pub(crate) skeleton: bool,
     #[command(flatten)]
     pub(crate) routing: RoutingFlags,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckFlags {
+    /// The form of the report
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub(crate) output: Output,
+    #[command(flatten)]
+    pub(crate) input: InputFlags,
+}
+
+/// Where a command that only looks gets its objects.
+#[derive(Debug, Args)]
+pub(crate) struct InputFlags {
+    /// A file or folder of manifests, or - for standard input; may be repeated [default: the cluster]
+    #[arg(short, long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// How to reach the API [default: KUBECONFIG, then the Pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Reads only these namespaces of the cluster [default: all]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = values::name)]
+    watch_namespaces: Vec<Name>,
+    #[command(flatten)]
+    routing: RoutingFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Output {
+    Text,
+    Json,
+}
+
+impl InputFlags {
+    pub(crate) fn settings(&self) -> Settings {
+        Settings {
+            namespaces: self.watch_namespaces.clone(),
+            ..self.routing.settings()
+        }
+    }
+
+    pub(crate) fn read(&self, settings: &Settings) -> anyhow::Result<Manifests> {
+        if !self.files.is_empty() {
+            return Ok(Manifests::read(&self.files));
+        }
+        crate::runtime()?.block_on(async {
+            let config = load_config(self.kubeconfig.as_deref()).await?;
+            Ok(Manifests::of_cluster(&config.try_into()?, settings).await?)
+        })
+    }
 }
 
 /// What decides how objects are translated.
@@ -61,6 +119,19 @@ pub(crate) struct RoutingFlags {
     /// Lets an ExternalName Service lead to a loopback or link-local address
     #[arg(long)]
     pub(crate) allow_local_external_names: bool,
+    /// Lets annotations name Secrets and ConfigMaps of other namespaces
+    #[arg(long)]
+    pub(crate) allow_cross_namespace: bool,
+    /// Serves an Ingress that has a snippet or ModSecurity without it, instead of answering 503
+    #[arg(long)]
+    pub(crate) ignore_snippets: bool,
+    /// Takes on the defaults and quirks of ingress-nginx
+    #[arg(long)]
+    pub(crate) nginx_compat: bool,
+    /// The ConfigMap that leads further ports to Services
+    /// [default: with --nginx-compat, tcp-services in the replica's namespace]
+    #[arg(long, alias = "tcp-services-configmap", value_name = "NAMESPACE/NAME")]
+    pub(crate) tcp_services: Option<ObjectName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -86,6 +157,10 @@ impl RoutingFlags {
             ingress_class: self.ingress_class.clone(),
             default_certificate: self.default_certificate.clone(),
             allow_local_external_names: self.allow_local_external_names,
+            allow_cross_namespace: self.allow_cross_namespace,
+            ignore_snippets: self.ignore_snippets,
+            nginx_compat: self.nginx_compat,
+            tcp_services: self.tcp_services.clone(),
             ..Settings::default()
         }
     }

@@ -215,8 +215,26 @@ impl RunFlags {
                 (addresses, _) => PublishedAddress::Fixed(addresses.to_vec()),
             },
             namespaces: cluster.watch_namespaces.clone(),
+            tcp_services: self.routing.tcp_services.clone().or_else(|| {
+                let name = format!("{}/tcp-services", self.own_namespace());
+                name.parse().ok().filter(|_| self.routing.nginx_compat)
+            }),
             ..self.routing.settings()
         }
+    }
+
+    /// The flag, or else the Pod's namespace.
+    pub(crate) fn own_namespace(&self) -> String {
+        let of_pod = || {
+            std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok()
+        };
+        let namespace = self
+            .cluster
+            .namespace
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(of_pod);
+        namespace.map_or("default".to_owned(), |it| it.trim().to_owned())
     }
 
     pub(crate) fn supervisor_settings(&self) -> supervisor::Settings {

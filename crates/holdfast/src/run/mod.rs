@@ -1,6 +1,6 @@
 //! `holdfast run`: starts the parts of a replica, and stops them in order.
 
-mod cluster;
+pub(crate) mod cluster;
 mod tasks;
 
 use std::{convert::Infallible, path::PathBuf, process::ExitCode, sync::Arc};

@@ -1,0 +1,126 @@
+//! Who may use a route, and how much.
+
+use std::{collections::BTreeMap, fmt};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::{Template, is_default};
+use crate::{
+    Entry,
+    value::{HeaderName, HeaderValue, Name, PasswordHash, Pattern, Pem},
+};
+
+/// Limits for each client address, on each replica.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Rules with the same scope share their counts.
+    pub scope: Name,
+    /// All must hold.
+    pub rates: Vec<Rate>,
+    /// The most requests open at once.
+    pub concurrent: Option<u32>,
+    /// Clients that have no limit.
+    pub exempt: Vec<IpNet>,
+}
+
+/// A leaky bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rate {
+    /// The requests that leak out in one period.
+    pub requests: u32,
+    /// The period.
+    pub seconds: u32,
+    /// How many requests a client may be ahead of the rate.
+    pub burst: u64,
+}
+
+/// HTTP basic authentication. The backend does not see the password.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BasicAuth {
+    /// The name of the [`Passwords`].
+    pub passwords: Name,
+    /// Changes with them, which ends whatever was remembered of the old ones.
+    pub revision: Name,
+    /// The value of `WWW-Authenticate`.
+    pub challenge: HeaderValue,
+}
+
+/// Users and the hashes of their passwords.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passwords {
+    /// What rules call them.
+    pub name: Name,
+    /// By user name.
+    pub users: BTreeMap<String, PasswordHash>,
+}
+
+/// A request without a body to another server. 2xx lets the request through, 401 and 403 go to the
+/// client, and anything else is answered with 500.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExternalAuth {
+    /// What to ask.
+    pub url: Template,
+    /// The method to ask with.
+    pub method: Name,
+    /// Sent beside the client's own headers, and in place of those of the same name.
+    pub request_headers: Vec<(HeaderName, Template)>,
+    /// Taken from the answer in place of the client's, for the backend.
+    pub response_headers: Vec<HeaderName>,
+    /// Where a client is sent instead of a 401.
+    pub sign_in: Option<Template>,
+}
+
+/// What a site asks of its clients' certificates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientAuth {
+    /// What they must chain to. With none, the site answers 503.
+    pub trust: Option<Trust>,
+    /// What happens without a good one.
+    pub mode: ClientAuthMode,
+    /// What the subject must match, or the answer is 403.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subject: Option<Pattern>,
+    /// Whether the backend gets the whole certificate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pass_certificate: bool,
+    /// Where a client is sent instead of a 400.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error_page: Option<Template>,
+}
+
+/// Which clients a site with [`ClientAuth`] answers with 400.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientAuthMode {
+    /// Those with no certificate or a bad one.
+    Required,
+    /// Those with a bad one.
+    Optional,
+    /// None: the backend is told the result.
+    Unchecked,
+}
+
+/// Certificate authorities.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Trust {
+    /// Their certificates.
+    pub authorities: Pem,
+    /// Their revocation lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revocations: Option<Pem>,
+}
+
+impl Entry for Passwords {
+    const KIND: &'static str = "passwords";
+
+    fn id(&self) -> String {
+        self.name.to_string()
+    }
+}
+
+impl fmt::Debug for Passwords {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Passwords({}, {} users)", self.name, self.users.len())
+    }
+}

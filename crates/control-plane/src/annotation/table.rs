@@ -1,0 +1,303 @@
+//! Every annotation: its type, its default, and how far it is supported.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use super::{
+    Support,
+    value::{Type, Type::*, Value},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Annotation {
+    /// The key without its prefix.
+    pub(super) name: &'static str,
+    pub(super) kind: Type,
+    /// As a user would write it; empty for none.
+    pub(super) default: &'static str,
+    pub(super) level: Level,
+    /// Whether an invalid value closes the routes.
+    pub(super) guards_access: bool,
+    pub(super) summary: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Level {
+    Exact,
+    /// With how it differs.
+    Approximate(&'static str),
+    /// With why that is harmless.
+    Ignored(&'static str),
+    /// With what happens instead.
+    Unsupported(&'static str),
+    /// Configuration for nginx itself. It often holds access rules, so it closes the routes.
+    Code,
+}
+
+impl Level {
+    pub(super) fn describe(self) -> (Support, &'static str) {
+        match self {
+            Self::Exact => (Support::Exact, ""),
+            Self::Approximate(how) => (Support::Approximate, how),
+            Self::Ignored(why) => (Support::Ignored, why),
+            Self::Unsupported(instead) => (Support::Unsupported, instead),
+            Self::Code => (
+                Support::Unsupported,
+                "it is never executed, and closes the routes unless --ignore-snippets is set",
+            ),
+        }
+    }
+}
+
+const fn row(name: &'static str, kind: Type, summary: &'static str) -> Annotation {
+    Annotation {
+        name,
+        kind,
+        default: "",
+        level: Level::Exact,
+        guards_access: false,
+        summary,
+    }
+}
+
+const fn inert(name: &'static str, level: Level) -> Annotation {
+    Annotation {
+        level,
+        ..row(name, Text, "")
+    }
+}
+
+impl Annotation {
+    const fn or(self, default: &'static str) -> Self {
+        Self { default, ..self }
+    }
+
+    const fn but(self, how: &'static str) -> Self {
+        Self {
+            level: Level::Approximate(how),
+            ..self
+        }
+    }
+
+    const fn guard(self) -> Self {
+        Self {
+            guards_access: true,
+            ..self
+        }
+    }
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Annotation> {
+    static BY_NAME: LazyLock<HashMap<&str, &Annotation>> =
+        LazyLock::new(|| all().map(|it| (it.name, it)).collect());
+    BY_NAME.get(name).copied()
+}
+
+pub(super) fn default_of(name: &str) -> Option<&'static Value> {
+    static DEFAULTS: LazyLock<HashMap<&str, Value>> = LazyLock::new(|| {
+        let with_default = all().filter(|it| !it.default.is_empty());
+        with_default
+            .filter_map(|it| Some((it.name, it.kind.parse(it.default).ok()?)))
+            .collect()
+    });
+    DEFAULTS.get(name)
+}
+
+fn all() -> impl Iterator<Item = &'static Annotation> {
+    GROUPS.iter().flat_map(|(_, rows)| *rows)
+}
+
+const MOST: u32 = 1_000_000_000;
+const STREAMED: Level = Level::Ignored("bodies are streamed, and 28 KiB of headers fit");
+const POOLED: Level = Level::Ignored("connections are pooled by themselves");
+const UNCACHED: Level = Level::Ignored("the server is asked for every request");
+const RESPONSE_UNCHANGED: Level = Level::Unsupported("the response passes unchanged");
+const NOT_MIRRORED: Level = Level::Unsupported("requests are not mirrored");
+const NO_SPANS: Level = Level::Unsupported("trace headers pass through, but no span is made");
+const WHOLE_SET: Level = Level::Unsupported("the hash is over all endpoints");
+const FIXED_TLS: Level =
+    Level::Unsupported("TLS 1.2 and 1.3 are used, with OpenSSL's or Holdfast's own ciphers");
+const ANY_DEPTH: &str = "a chain of any depth is accepted";
+
+#[rustfmt::skip]
+pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
+    ("Paths", &[
+        row("use-regex", Boolean, "Paths are regular expressions, matched at the start and in any case.").or("false"),
+        row("rewrite-target", Location, "Replaces the whole path, and implies `use-regex`. `$1` is the first group. A URL redirects with 302."),
+        row("app-root", Location, "`/` redirects here with 302."),
+        row("x-forwarded-prefix", Template, "The `X-Forwarded-Prefix` of rewritten requests."),
+        row("server-alias", Hosts, "Further hosts that are served as the first rule's, unless they have rules of their own."),
+        row("upstream-vhost", Template, "The `Host` that the backend sees."),
+    ]),
+    ("Redirects", &[
+        row("ssl-redirect", Boolean, "Redirects to HTTPS with 308 if the host has TLS.").or("true"),
+        row("force-ssl-redirect", Boolean, "The same without TLS. List the proxy that ends TLS in `--trusted-proxies`.").or("false"),
+        row("preserve-trailing-slash", Boolean, "Keeps a final slash in that redirect.").but("the slash is always kept"),
+        row("permanent-redirect", Location, "Redirects every request here."),
+        row("permanent-redirect-code", Number(300, 308), "Its status.").or("301"),
+        row("temporal-redirect", Location, "Redirects every request here, and beats `permanent-redirect`."),
+        row("temporal-redirect-code", Number(300, 307), "Its status.").or("302"),
+        row("from-to-www-redirect", Boolean, "Redirects the host with or without `www.` to the rule's, with 308, unless it has rules of its own.").or("false"),
+    ]),
+    ("Backends", &[
+        row("backend-protocol", Choice(&["HTTP", "HTTPS", "GRPC", "GRPCS"]), "What the endpoints speak.").or("HTTP"),
+        row("proxy-ssl-secret", Object, "A Secret with the `ca.crt` to check the backend by, and the `tls.crt` and `tls.key` to show it.").guard(),
+        row("proxy-ssl-verify", Boolean, "Checks the backend's certificate.").or("off").guard(),
+        row("proxy-ssl-name", Host, "The name that it must have, and the SNI.").guard(),
+        row("proxy-ssl-server-name", Boolean, "Sends SNI: `proxy-ssl-name`, or else the request's host.").or("off"),
+        row("proxy-ssl-verify-depth", Number(0, 100), "The longest chain.").but(ANY_DEPTH),
+        row("proxy-connect-timeout", Seconds, "The time to connect, in place of 5 s.").but("it needs HAProxy 3.4"),
+        row("proxy-read-timeout", Seconds, "The longest silence, in place of 60 s, and of an hour for WebSockets."),
+        row("proxy-send-timeout", Seconds, "The same.").but("one timer covers both directions, and takes the longer of the two values"),
+        row("proxy-next-upstream", Choices(&["error", "timeout", "invalid_header", "http_500", "http_502", "http_503", "http_504", "http_403", "http_404", "http_429", "non_idempotent", "off"]), "When another endpoint is tried.").or("error")
+            .but("`error` always holds; 403, 404, 429 and `invalid_header` never do; a request over 28 KiB is not sent twice; with affinity, hashing or `ewma`, any status means 502, 503 and 504"),
+        row("proxy-next-upstream-tries", Number(0, MOST), "The most attempts.").or("3").but("0, 4 and more count as 5; with affinity, hashing or `ewma`, more than 1 counts as 3"),
+        row("proxy-next-upstream-timeout", Number(0, MOST), "The time for all attempts.").but("attempts are limited by number alone"),
+        row("proxy-body-size", Size, "Larger bodies get 413. `0` is no limit, which is the default without `--nginx-compat`.").but("only a declared `Content-Length` is checked, so a chunked body passes"),
+        row("service-upstream", Boolean, "Sends requests to the Service's cluster IP.").or("false"),
+        row("default-backend", Object, "A Service of the same namespace, whose first port answers while there is no endpoint."),
+        row("ssl-passthrough", Boolean, "Passes the host's TLS connections, by SNI, to the backend of `/` or else of the first path. No other annotation applies to them.").or("false").guard()
+            .but("it needs no flag, goes to the endpoints unless `service-upstream` is set, and plain HTTP is redirected"),
+    ]),
+    ("Balancing", &[
+        row("load-balance", Choice(&["round_robin", "ewma", "least_conn"]), "How an endpoint is picked.").or("round_robin").but("`ewma` picks the endpoint with the fewest open requests"),
+        row("upstream-hash-by", Template, "Picks the endpoint by a consistent hash of this, alike on every replica."),
+        row("affinity", Choice(&["cookie"]), "Keeps a client on one endpoint, through any replica."),
+        row("affinity-mode", Choice(&["balanced", "persistent"]), "Whether sessions move when endpoints are added.").but("they never move while their endpoint is ready"),
+        row("affinity-canary-behavior", Choice(&["sticky", "legacy"]), "On a canary: whether the main Ingress's cookie keeps clients on it.").or("sticky"),
+        row("session-cookie-name", Token, "The cookie's name.").or("INGRESSCOOKIE"),
+        row("session-cookie-path", CookieText, "Its `Path`, in place of the rule's path, or of `/` for a regular expression."),
+        row("session-cookie-domain", CookieText, "Its `Domain`."),
+        row("session-cookie-samesite", Choice(&["None", "Lax", "Strict"]), "Its `SameSite`."),
+        row("session-cookie-secure", Boolean, "Makes it `Secure`, which it is anyway on a host with TLS that redirects.").or("false"),
+        row("session-cookie-expires", Number(0, MOST), "Its `Expires`, in seconds from now."),
+        row("session-cookie-max-age", Number(0, MOST), "Its `Max-Age`."),
+        row("canary", Boolean, "Takes a share of the Ingress with the same host and path, and inherits its annotations apart from balancing. The order is affinity, header, cookie, weight.").or("false").guard(),
+        row("canary-by-header", Token, "A header whose value `always` or `never` decides."),
+        row("canary-by-header-value", Text, "The value that means the canary instead."),
+        row("canary-by-header-pattern", Pattern, "A pattern that means the canary instead, if there is no value."),
+        row("canary-by-cookie", Token, "A cookie whose value `always` or `never` decides."),
+        row("canary-weight", Number(0, MOST), "The canary's share.").or("0"),
+        row("canary-weight-total", Number(0, MOST), "What the share is out of; at least 100.").or("100"),
+    ]),
+    ("Access", &[
+        row("allowlist-source-range", Networks, "All other clients get 403.").guard(),
+        row("whitelist-source-range", Networks, "The older name of the same.").guard(),
+        row("denylist-source-range", Networks, "These clients get 403.").guard(),
+        row("satisfy", Choice(&["all", "any"]), "With `any`, a client on the allow list needs no authentication, and others may authenticate.").or("all").guard()
+            .but("with both basic and external authentication, both are still needed"),
+        row("limit-rps", Number(0, MOST), "Requests a second for each client, on each replica, over all paths of the Ingress. The excess gets 503.").guard(),
+        row("limit-rpm", Number(0, MOST), "The same for a minute.").guard(),
+        row("limit-burst-multiplier", Number(1, 1_000_000), "The burst, as a multiple of the limit.").or("5").guard(),
+        row("limit-connections", Number(0, MOST), "Open requests for each client, on each replica.").guard(),
+        row("limit-allowlist", Networks, "Clients without limits.").guard(),
+        row("limit-whitelist", Networks, "The older name of the same.").guard(),
+        row("enable-cors", Boolean, "Adds CORS headers, and answers `OPTIONS` from an accepted origin with 204.").or("false"),
+        row("cors-allow-origin", Origins, "The accepted origins. One label may be `*`.").or("*").guard(),
+        row("cors-allow-methods", Tokens, "`Access-Control-Allow-Methods`.").or("GET, PUT, POST, DELETE, PATCH, OPTIONS"),
+        row("cors-allow-headers", Tokens, "`Access-Control-Allow-Headers`.").or("DNT, Keep-Alive, User-Agent, X-Requested-With, If-Modified-Since, Cache-Control, Content-Type, Range, Authorization"),
+        row("cors-expose-headers", Tokens, "`Access-Control-Expose-Headers`."),
+        row("cors-allow-credentials", Boolean, "`Access-Control-Allow-Credentials`.").or("true").guard(),
+        row("cors-max-age", Number(0, MOST), "`Access-Control-Max-Age`.").or("1728000"),
+        row("custom-headers", Object, "A ConfigMap of headers to set on responses."),
+    ]),
+    ("Authentication", &[
+        row("auth-type", Choice(&["basic"]), "Asks for a password. `digest` is not supported.").guard(),
+        row("auth-secret", Object, "The Secret with the hashes: apr1, bcrypt, SHA-1, or MD5 or SHA-2 `crypt`.").guard(),
+        row("auth-secret-type", Choice(&["auth-file", "auth-map"]), "An htpasswd file under the key `auth`, or a key for each user.").or("auth-file").guard(),
+        row("auth-realm", Text, "The realm."),
+        row("auth-url", Url, "Asked for each request: 2xx lets it through, 401 and 403 go to the client, and the rest are 500. An HTTPS server's certificate is not checked.").guard(),
+        row("auth-method", Choice(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]), "The method to ask with.").or("GET").guard(),
+        row("auth-response-headers", Headers, "Headers of the answer that replace the client's.").guard(),
+        row("auth-proxy-set-headers", Object, "A ConfigMap of headers to ask with. Values may have variables.").guard(),
+        row("auth-request-redirect", Template, "The `X-Auth-Request-Redirect` to ask with.").or("$request_uri"),
+        row("auth-signin", Location, "Where a 401 is redirected to, with 302."),
+        row("auth-signin-redirect-param", Token, "The parameter that carries the original URL there.").or("rd"),
+        row("auth-always-set-cookie", Boolean, "Relays the answer's `Set-Cookie` on errors too.").but("it is always relayed"),
+        row("auth-tls-secret", Object, "A Secret with the `ca.crt`, and perhaps `ca.crl`, to check clients' certificates by. It holds for the whole host.").guard(),
+        row("auth-tls-verify-client", Choice(&["on", "off", "optional", "optional_no_ca"]), "Whether a missing or bad certificate gets 400.").or("on").guard(),
+        row("auth-tls-verify-depth", Number(0, 100), "The longest chain.").guard().but(ANY_DEPTH),
+        row("auth-tls-match-cn", Pattern, "What the subject must match, or the answer is 403.").guard(),
+        row("auth-tls-pass-certificate-to-upstream", Boolean, "Sends the certificate in `ssl-client-cert`.").or("false"),
+        row("auth-tls-error-page", Location, "Where a client is redirected to instead of the 400."),
+    ]),
+    ("Harmless to ignore", &[
+        inert("proxy-buffering", STREAMED),
+        inert("proxy-buffer-size", STREAMED),
+        inert("proxy-buffers-number", STREAMED),
+        inert("proxy-busy-buffers-size", STREAMED),
+        inert("proxy-max-temp-file-size", STREAMED),
+        inert("proxy-request-buffering", STREAMED),
+        inert("client-body-buffer-size", STREAMED),
+        inert("proxy-http-version", Level::Ignored("HTTP/1.1 is spoken")),
+        inert("connection-proxy-header", POOLED),
+        inert("auth-keepalive", POOLED),
+        inert("auth-keepalive-requests", POOLED),
+        inert("auth-keepalive-share-vars", POOLED),
+        inert("auth-keepalive-timeout", POOLED),
+        inert("auth-cache-key", UNCACHED),
+        inert("auth-cache-duration", UNCACHED),
+        inert("enable-global-auth", Level::Ignored("there is no global authentication")),
+        inert("session-cookie-change-on-failure", Level::Ignored("a session always moves when its endpoint fails")),
+        inert("session-cookie-conditional-samesite-none", Level::Ignored("it serves only browsers from before 2019")),
+        inert("enable-access-log", Level::Ignored("logs are set for the whole replica")),
+        inert("enable-rewrite-log", Level::Ignored("logs are set for the whole replica")),
+        inert("http2-push-preload", Level::Ignored("browsers have dropped server push")),
+        inert("use-port-in-redirects", Level::Ignored("the redirect to HTTPS goes to port 443")),
+    ]),
+    ("Unsupported", &[
+        inert("configuration-snippet", Level::Code),
+        inert("server-snippet", Level::Code),
+        inert("stream-snippet", Level::Code),
+        inert("auth-snippet", Level::Code),
+        inert("enable-modsecurity", Level::Code),
+        inert("enable-owasp-core-rules", Level::Code),
+        inert("modsecurity-snippet", Level::Code),
+        inert("modsecurity-transaction-id", Level::Unsupported("there is no ModSecurity")),
+        inert("custom-http-errors", RESPONSE_UNCHANGED),
+        inert("proxy-redirect-from", RESPONSE_UNCHANGED),
+        inert("proxy-redirect-to", RESPONSE_UNCHANGED),
+        inert("proxy-cookie-domain", RESPONSE_UNCHANGED),
+        inert("proxy-cookie-path", RESPONSE_UNCHANGED),
+        inert("limit-rate", Level::Unsupported("bandwidth is not limited")),
+        inert("limit-rate-after", Level::Unsupported("bandwidth is not limited")),
+        inert("mirror-target", NOT_MIRRORED),
+        inert("mirror-host", NOT_MIRRORED),
+        inert("mirror-request-body", NOT_MIRRORED),
+        inert("enable-opentelemetry", NO_SPANS),
+        inert("opentelemetry-trust-incoming-span", NO_SPANS),
+        inert("upstream-hash-by-subset", WHOLE_SET),
+        inert("upstream-hash-by-subset-size", WHOLE_SET),
+        inert("ssl-ciphers", FIXED_TLS),
+        inert("ssl-prefer-server-ciphers", FIXED_TLS),
+        inert("proxy-ssl-ciphers", FIXED_TLS),
+        inert("proxy-ssl-protocols", FIXED_TLS),
+    ]),
+];
+
+#[cfg(test)]
+pub(crate) fn names() -> Vec<&'static str> {
+    all().map(|it| it.name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_unique_and_defaults_are_valid() {
+        for row in all() {
+            assert_eq!(
+                names().iter().filter(|name| **name == row.name).count(),
+                1,
+                "{}",
+                row.name
+            );
+            assert_eq!(
+                default_of(row.name).is_some(),
+                !row.default.is_empty(),
+                "{}",
+                row.name
+            );
+        }
+    }
+}

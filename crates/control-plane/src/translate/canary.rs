@@ -1,0 +1,90 @@
+//! Merges a canary into the route of its main Ingress.
+
+use holdfast_common::{
+    model::{Affinity, Balance, Condition, PathMatch, Route, Rule, SiteId, Target, TextMatch},
+    value::Pattern,
+};
+
+use super::backend::BackendWish;
+
+/// Which requests a canary takes.
+#[derive(Clone, Debug)]
+pub(super) struct Selection {
+    /// Tried in order, each with whether it means the canary.
+    pub(super) conditions: Vec<(Condition, bool)>,
+    pub(super) weight: u32,
+    pub(super) total: u32,
+    /// Whether, with no affinity of its own, it takes the main Ingress's cookie.
+    pub(super) shares_cookie: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Canary {
+    pub(super) site: SiteId,
+    pub(super) path: PathMatch,
+    pub(super) selection: Selection,
+    pub(super) backend: BackendWish,
+    pub(super) affinity: Option<Affinity>,
+}
+
+impl Canary {
+    /// The merged route, and the canary's backend as it is spoken to there.
+    pub(super) fn merge(&self, route: &Route, main: &BackendWish) -> Option<(Route, BackendWish)> {
+        let rule = route.rules.first()?;
+        let usual = rule.targets.first()?;
+        let mut backend = self.backend.clone();
+        backend.upstream = main.upstream.clone();
+        let mut affinity = self.affinity.clone();
+        if let (None, Some(cookie @ Affinity::Cookie { .. }), true) = (
+            &affinity,
+            usual.affinity.as_deref(),
+            self.selection.shares_cookie,
+        ) {
+            (affinity, backend.balance) = (Some(cookie.clone()), Balance::Cookie);
+        }
+        let canary = backend.target(affinity);
+
+        let Selection { weight, total, .. } = self.selection;
+        // A canary that is given nothing any more must lose its sessions too.
+        let is_reachable = weight > 0 || !self.selection.conditions.is_empty();
+        let sticky = [(usual, weight < total), (&canary, is_reachable)].into_iter();
+        let sticky = sticky
+            .filter_map(|(target, keeps)| Some((holds_cookie(target).filter(|_| keeps)?, target)));
+        let conditions = self.selection.conditions.iter();
+        let chosen = conditions
+            .map(|(condition, taken)| (condition.clone(), if *taken { &canary } else { usual }));
+        let rules = sticky.chain(chosen).map(|(condition, target)| Rule {
+            conditions: vec![condition],
+            targets: vec![target.clone()],
+            ..rule.clone()
+        });
+        let shares = [(usual, total - weight), (&canary, weight)].into_iter();
+        let shares = shares.filter(|(_, weight)| *weight > 0);
+        let by_weight = Rule {
+            targets: shares
+                .map(|(target, weight)| Target {
+                    weight,
+                    ..target.clone()
+                })
+                .collect(),
+            ..rule.clone()
+        };
+        let rules = rules.chain([by_weight]).collect();
+        Some((
+            Route {
+                rules,
+                ..route.clone()
+            },
+            backend,
+        ))
+    }
+}
+
+/// The condition that a client already has a session with this target.
+fn holds_cookie(target: &Target) -> Option<Condition> {
+    let Affinity::Cookie { name, tag, .. } = target.affinity.as_deref()? else {
+        return None;
+    };
+    let value = Pattern::parse(&format!("^{tag}[.]")).ok()?;
+    Some(Condition::Cookie(name.clone(), TextMatch::Regex(value)))
+}

@@ -1,0 +1,143 @@
+//! How the backends of an Ingress are spoken to.
+
+use holdfast_common::{
+    model::{self, BackendProtocol, BackendTls, Certificate, Filter, Retry, ServerNameSent},
+    value::{Hostname, Name},
+};
+use serde_json::json;
+
+use super::Reader;
+use crate::{
+    ObjectName, Reason,
+    annotation::Annotations,
+    certificate,
+    resource::{Contents, DataKind, Reference},
+};
+
+/// What a backend has beside its Service and its balancing. A canary takes its main Ingress's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::translate) struct Upstream {
+    pub(in crate::translate) protocol: BackendProtocol,
+    pub(in crate::translate) tls: Option<Box<BackendTls>>,
+    pub(in crate::translate) retry: Retry,
+    pub(in crate::translate) via_cluster_ip: bool,
+    /// The Service that answers while there is no endpoint.
+    pub(in crate::translate) fallback: Option<ObjectName>,
+    /// Where the contents of `tls` come from.
+    pub(in crate::translate) secret: Option<ObjectName>,
+}
+
+impl Upstream {
+    /// Differs between any two that cannot share a backend, yet stays when a Secret is renewed.
+    pub(in crate::translate) fn identity(&self) -> String {
+        let tls = self
+            .tls
+            .as_ref()
+            .map(|it| (it.trust.is_some(), &it.name, it.server_name));
+        let names = [&self.fallback, &self.secret].map(|it| it.as_ref().map(ToString::to_string));
+        json!([self.protocol, tls, self.retry, self.via_cluster_ip, names]).to_string()
+    }
+}
+
+impl Reader<'_, '_> {
+    pub(super) fn upstream(&mut self) -> Upstream {
+        let annotations = self.annotations;
+        let protocol = annotations.choice("backend-protocol").unwrap_or_default();
+        let is_tls = protocol.ends_with('S');
+        let causes = annotations
+            .choices("proxy-next-upstream")
+            .unwrap_or_default();
+        let tries = match annotations.number("proxy-next-upstream-tries") {
+            _ if causes.contains(&"off") => 1,
+            Some(tries @ 1..=255) => tries as u8,
+            _ => u8::MAX,
+        };
+        let statuses = causes
+            .iter()
+            .filter_map(|it| it.strip_prefix("http_")?.parse().ok());
+        Upstream {
+            protocol: match protocol.starts_with("GRPC") {
+                true => BackendProtocol::Http2,
+                false => BackendProtocol::Http1,
+            },
+            tls: is_tls.then(|| Box::new(self.backend_tls())),
+            secret: self.object("proxy-ssl-secret").filter(|_| is_tls),
+            retry: Retry {
+                tries,
+                on_timeout: causes.contains(&"timeout"),
+                on_status: statuses.collect(),
+            },
+            via_cluster_ip: annotations.is_on("service-upstream"),
+            fallback: self.fallback(),
+        }
+    }
+
+    fn fallback(&mut self) -> Option<ObjectName> {
+        let service = self.object("default-backend")?;
+        let (reason, fault) = if service.namespace != self.meta.namespace {
+            (Reason::Invalid, "is in another namespace")
+        } else if self.view.service(&service).is_none() {
+            (Reason::MissingService, "does not exist")
+        } else {
+            return Some(service);
+        };
+        self.report(
+            "default-backend",
+            reason,
+            format!("Service {service} {fault}; it has no effect"),
+        );
+        (reason != Reason::Invalid).then_some(service)
+    }
+
+    fn backend_tls(&mut self) -> BackendTls {
+        let annotations = self.annotations;
+        let verifies = annotations.is_on("proxy-ssl-verify");
+        if verifies && !annotations.has("proxy-ssl-secret") && !self.closed {
+            self.close(
+                "proxy-ssl-verify",
+                Reason::Invalid,
+                "it needs proxy-ssl-secret",
+            );
+        }
+        let read = |reference: &Reference, contents: &Contents| {
+            let trust = verifies
+                .then(|| certificate::trust(&contents.values))
+                .transpose()?;
+            let pair = contents
+                .has_key_pair
+                .then(|| contents.key_pair.clone())
+                .transpose()?;
+            let name = Name::join(&[&reference.name.namespace, &reference.name.name]);
+            Ok((trust, pair.map(|pair| pair.named(name))))
+        };
+        let files: Option<(_, Option<Certificate>)> =
+            self.data("proxy-ssl-secret", DataKind::Secret, true, read);
+        let (trust, client) = files.unwrap_or_default();
+        BackendTls {
+            trust,
+            client,
+            name: annotations
+                .text("proxy-ssl-name")
+                .and_then(|it| Hostname::parse(it.as_str()).ok()),
+            server_name: match annotations.is_on("proxy-ssl-server-name") {
+                true => ServerNameSent::Name,
+                false => ServerNameSent::None,
+            },
+        }
+    }
+}
+
+pub(super) fn timing(annotations: &Annotations<'_>) -> Option<Filter> {
+    let millis = |name: &str| annotations.number(name).map(|seconds| seconds * 1000);
+    let (read, send) = (millis("proxy-read-timeout"), millis("proxy-send-timeout"));
+    let causes = annotations
+        .choices("proxy-next-upstream")
+        .unwrap_or_default();
+    let upstream = model::Upstream {
+        connect_millis: millis("proxy-connect-timeout"),
+        // A short time to send must not cut the default time to answer.
+        silence_millis: read.or(send.map(|_| 60_000)).max(send),
+        replay_any_method: causes.contains(&"non_idempotent"),
+    };
+    (upstream != model::Upstream::default()).then_some(Filter::Upstream(upstream))
+}

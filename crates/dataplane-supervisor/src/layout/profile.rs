@@ -1,0 +1,148 @@
+//! The `defaults` sections that backends inherit.
+//!
+//! A backend that is added at run time can only name a section that is already loaded. So every
+//! combination is declared up front, and the rarer ones are rounded to keep their number small.
+
+use std::collections::BTreeSet;
+
+use holdfast_common::model::{Backend, BackendProtocol, Balance, Retry};
+
+use crate::haproxy::Release;
+
+/// The statuses that a request can be tried again after.
+const STATUSES: [u16; 4] = [500, 502, 503, 504];
+const BALANCES: [Balance; 4] = [
+    Balance::RoundRobin,
+    Balance::LeastRequests,
+    Balance::Hash,
+    Balance::Cookie,
+];
+const TCP: &str = "tcp";
+
+/// The name of the section for a backend.
+pub(super) fn of(backend: &Backend) -> String {
+    match backend.protocol {
+        BackendProtocol::Tcp | BackendProtocol::TcpWithProxyHeader => TCP.to_owned(),
+        _ => name(backend.balance, &nearest(backend.balance, &backend.retry)),
+    }
+}
+
+/// Every section, with its lines.
+pub(crate) fn profiles(release: Release) -> Vec<(String, Vec<String>)> {
+    let tcp = ["mode tcp", "balance leastconn", "retries 2"];
+    let mut all = vec![(TCP.to_owned(), tcp.map(str::to_owned).to_vec())];
+    for (balance, tries) in BALANCES
+        .into_iter()
+        .flat_map(|it| [1, 2, 3, 5].map(|tries| (it, tries)))
+    {
+        for bits in 0..1 << (STATUSES.len() + 1) {
+            let chosen = STATUSES
+                .into_iter()
+                .enumerate()
+                .filter(|(bit, _)| bits & (2 << bit) != 0);
+            let retry = Retry {
+                tries,
+                on_timeout: bits & 1 != 0,
+                on_status: chosen.map(|(_, status)| status).collect(),
+            };
+            if nearest(balance, &retry) == retry {
+                all.push((name(balance, &retry), lines(balance, &retry, release)));
+            }
+        }
+    }
+    all
+}
+
+fn nearest(balance: Balance, retry: &Retry) -> Retry {
+    let known = retry
+        .on_status
+        .iter()
+        .copied()
+        .filter(|it| STATUSES.contains(it));
+    let known: BTreeSet<u16> = known.collect();
+    let (tries, on_status) = match (retry.tries, balance) {
+        (..=1, _) => (1, BTreeSet::new()),
+        (tries @ 2..=3, Balance::RoundRobin) => (tries, known),
+        (_, Balance::RoundRobin) => (5, known),
+        _ if known.is_empty() => (3, known),
+        _ => (3, [502, 503, 504].into()),
+    };
+    Retry {
+        tries,
+        on_timeout: retry.on_timeout && tries > 1,
+        on_status,
+    }
+}
+
+fn name(balance: Balance, retry: &Retry) -> String {
+    let mut name = match balance {
+        Balance::RoundRobin => "http",
+        Balance::LeastRequests => "least",
+        Balance::Hash => "hash",
+        Balance::Cookie => "cookie",
+    }
+    .to_owned();
+    if *retry != Retry::default() {
+        name += &format!(
+            "-{}{}",
+            retry.tries,
+            if retry.on_timeout { "t" } else { "" }
+        );
+        name.extend(retry.on_status.iter().map(|status| format!("-{status}")));
+    }
+    name
+}
+
+/// The `txn` variables are set by the Lua filters.
+fn lines(balance: Balance, retry: &Retry, release: Release) -> Vec<String> {
+    let mut lines = vec!["mode http"];
+    lines.extend(match balance {
+        Balance::RoundRobin => &["balance roundrobin"][..],
+        Balance::LeastRequests => &["balance leastconn"],
+        Balance::Hash => &["balance hash var(txn.hash)", "hash-type consistent"],
+        Balance::Cookie => &[
+            "balance roundrobin",
+            "cookie holdfast-endpoint insert indirect",
+        ],
+    });
+    lines.extend([
+        "http-request disable-l7-retry if { method POST PATCH LOCK } !{ var(txn.replay) -m found }",
+        "http-request set-timeout server var(txn.silence)",
+        "http-request set-timeout tunnel var(txn.silence)",
+    ]);
+    if release >= Release(3, 4) {
+        lines.push("http-request set-timeout connect var(txn.connect)");
+    }
+    let mut causes = "retry-on conn-failure empty-response".to_owned();
+    causes.extend(retry.on_timeout.then_some(" response-timeout"));
+    causes.extend(retry.on_status.iter().map(|status| format!(" {status}")));
+    let retries = format!("retries {}", retry.tries - 1);
+    lines
+        .into_iter()
+        .map(str::to_owned)
+        .chain([retries, causes])
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_common::{model::Endpoints, value::Name};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn every_backend_has_a_declared_profile(
+            balance in prop::sample::select(&BALANCES[..]),
+            tries in 0..9_u8,
+            on_timeout: bool,
+            on_status in prop::collection::btree_set(498..506_u16, 0..5),
+        ) {
+            let retry = Retry { tries, on_timeout, on_status };
+            let backend = Backend { balance, retry, ..Backend::new(Name::fixed("b"), Endpoints::default()) };
+            let declared = profiles(Release(3, 4));
+            prop_assert_eq!(declared.iter().filter(|(name, _)| *name == of(&backend)).count(), 1);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The map that goes from a host to `<site>|<tls or plain>`, with `|@<program>` if it needs Lua.
+//!
+//! It also holds the hosts whose TLS is passed through, under keys that end in `/sni`.
+
+use std::cmp::Reverse;
+
+use holdfast_common::{
+    Config,
+    model::{ClientAuth, Passthrough, Route, Site, SiteId, StandIn},
+    value::{HostMatch, Hostname},
+};
+use serde::Serialize;
+
+use super::{Layout, Text, program, put, routes};
+
+#[derive(Default, PartialEq, Serialize)]
+struct SiteProgram {
+    patterns: Vec<RankedPattern>,
+    /// Its `trust` is left to the crt-list.
+    client_auth: Option<Box<ClientAuth>>,
+    closed: bool,
+    /// The key of the site that serves in its place.
+    alias: Option<String>,
+    redirect: Option<Hostname>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct RankedPattern {
+    rank: usize,
+    pattern: String,
+    key: String,
+}
+
+fn key(SiteId { table, host }: &SiteId) -> Option<String> {
+    match host {
+        HostMatch::Exact(host) => Some(format!("{host}/{table}")),
+        HostMatch::Wildcard(parent) => Some(format!("{parent}/*{table}")),
+        HostMatch::Any => Some(format!("/{table}")),
+        HostMatch::Unrouted => None,
+    }
+}
+
+pub(super) fn lower(config: &Config, id: &SiteId, layout: &mut Layout) {
+    let Some(key) = key(id).map(Text::from) else {
+        return;
+    };
+    program::release(layout.sites.get(&key).cloned(), layout);
+    let value = config.get::<Site>(&id.to_string()).map(|site| {
+        let value = format!("{id}:|{}", if site.tls { "tls" } else { "plain" });
+        match site_program(config, site) {
+            program if program == SiteProgram::default() => value,
+            program => format!("{value}|@{}", program::store(&key, &program, layout)),
+        }
+    });
+    put(&mut layout.sites, key, value.as_deref());
+}
+
+fn site_program(config: &Config, site: Site) -> SiteProgram {
+    let id = &site.id;
+    let mut program = SiteProgram {
+        patterns: (config.entries::<Route>(&Route::regex_ids(id)))
+            .map(|route| RankedPattern {
+                rank: routes::rank(&route.path),
+                pattern: route.path.text().to_owned(),
+                key: routes::regex_key(id, &route.path),
+            })
+            .collect(),
+        client_auth: site.client_auth,
+        ..SiteProgram::default()
+    };
+    program
+        .patterns
+        .sort_by_key(|pattern| Reverse(pattern.rank));
+    if let Some(client_auth) = &mut program.client_auth {
+        program.closed = client_auth.trust.take().is_none();
+    }
+    match site.stand_in {
+        Some(StandIn::Alias(host)) => {
+            let table = id.table.clone();
+            program.alias = key(&SiteId { table, host });
+        }
+        Some(StandIn::Redirect(host)) => program.redirect = Some(host),
+        None => {}
+    }
+    program
+}
+
+pub(super) fn lower_passthrough(config: &Config, id: &SiteId, layout: &mut Layout) {
+    if let Some(key) = key(id) {
+        let backend = config
+            .get::<Passthrough>(&id.to_string())
+            .map(|it| it.backend);
+        let key = format!("{key}/sni").into();
+        put(
+            &mut layout.sites,
+            key,
+            backend.as_ref().map(|it| it.as_str()),
+        );
+    }
+    layout.passes_through = config.entries::<Passthrough>("").next().is_some();
+}

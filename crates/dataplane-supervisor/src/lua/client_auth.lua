@@ -1,0 +1,76 @@
+-- Checks a client's certificate. The handshake takes any, so that a refusal can be told over HTTP.
+
+local program = require("program")
+local Request = require("request")
+local template = require("template")
+
+---@param value boolean|integer|nil
+---@return boolean
+local function holds(value)
+  -- HAProxy 3.0 hands booleans to Lua as numbers.
+  return value == true or value == 1
+end
+
+---@param txn TXN
+---@return "SUCCESS"|"NONE"|"FAILED"
+local function verdict(txn)
+  if not holds(txn.f:ssl_c_used()) then
+    return "NONE"
+  end
+  -- A resumed session keeps its verdict even if that was reached for another host. The frontend
+  -- tracks a session only if this very host has seen the certificate in a full handshake.
+  local is_own = holds(txn.f:sc_tracked(1))
+  local errors = txn.f:ssl_c_verify() + txn.f:ssl_c_err() + txn.f:ssl_c_ca_err()
+  return is_own and errors == 0 and "SUCCESS" or "FAILED"
+end
+
+---@param txn TXN
+---@return string
+local function escaped_pem(txn)
+  local body = txn.sc:base64(txn.f:ssl_c_der()):gsub(("."):rep(64), "%0\n"):gsub("\n$", "")
+  return Request.escape("-----BEGIN CERTIFICATE-----\n" .. body .. "\n-----END CERTIFICATE-----\n")
+end
+
+local client_auth = {}
+
+---@param site Site
+---@param request Request
+---@return boolean? answered
+function client_auth.check(site, request)
+  local auth, txn = site.client_auth, request.txn
+  if not auth then
+    return
+  end
+  for _, name in ipairs({ "verify", "subject-dn", "issuer-dn", "cert" }) do
+    txn.http:req_del_header("ssl-client-" .. name)
+  end
+  if request:is_acme_challenge() then
+    request.is_exempt = true
+    return
+  elseif site.closed then
+    return request:reply(503, "This route is unavailable.")
+  elseif holds(txn.f:ssl_fc()) and txn.sf:ssl_fc_sni():lower() ~= request:host() then
+    return request:reply(421, "This host needs a connection of its own.")
+  end
+  local result = verdict(txn)
+  if (result == "NONE" and auth.mode == "required") or (result == "FAILED" and auth.mode ~= "unchecked") then
+    if auth.error_page then
+      return request:reply(302, nil, { location = template.expand(auth.error_page, request) })
+    end
+    return request:reply(400, "A valid client certificate is required.")
+  end
+  local subject = result ~= "NONE" and txn:get_var("sess.subject") or ""
+  if auth.subject and not program.regex(auth.subject):exec(subject) then
+    return request:reply(403, "The client certificate is not allowed.")
+  end
+  txn.http:req_set_header("ssl-client-verify", result)
+  if result ~= "NONE" then
+    txn.http:req_set_header("ssl-client-subject-dn", subject)
+    txn.http:req_set_header("ssl-client-issuer-dn", txn:get_var("sess.issuer") or "")
+    if auth.pass_certificate then
+      txn.http:req_set_header("ssl-client-cert", escaped_pem(txn))
+    end
+  end
+end
+
+return client_auth

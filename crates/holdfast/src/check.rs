@@ -1,0 +1,123 @@
+//! `holdfast check`: the migration report.
+
+use std::process::ExitCode;
+
+use holdfast_control_plane::{Finding, Manifests, Reason, Settings, Support};
+use serde_json::json;
+
+use crate::cli::{CheckFlags, Output};
+
+/// The verdict on one object. The worst that holds counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Works,
+    Differs,
+    Problem,
+}
+
+pub(crate) fn main(flags: &CheckFlags) -> anyhow::Result<ExitCode> {
+    let settings = Settings {
+        any_controller: true,
+        ..flags.input.settings()
+    };
+    let manifests = flags.input.read(&settings)?;
+    let findings = manifests.check(&settings);
+    let count = |wanted: Verdict| findings.iter().filter(|it| verdict(it) == wanted).count();
+    let (works, differs, problems) = (
+        count(Verdict::Works),
+        count(Verdict::Differs),
+        count(Verdict::Problem),
+    );
+    let report = match flags.output {
+        Output::Json => {
+            let summary = json!({"works": works, "differs": differs, "problems": problems, "unreadable": manifests.errors.len()});
+            format!(
+                "{:#}\n",
+                json!({"objects": findings, "errors": manifests.errors, "summary": summary})
+            )
+        }
+        Output::Text => {
+            let mut report: String = findings.iter().map(describe).collect();
+            report.extend(
+                manifests
+                    .errors
+                    .iter()
+                    .map(|error| format!("error: {error}\n")),
+            );
+            report += &format!(
+                "\nChecked {}: {works} as written, {differs} with differences, {problems} with problems.\n",
+                findings.len()
+            );
+            report + &other_classes(&manifests, &settings)
+        }
+    };
+    crate::print(&report)?;
+    Ok(ExitCode::from(u8::from(
+        problems + manifests.errors.len() > 0,
+    )))
+}
+
+fn verdict(finding: &Finding) -> Verdict {
+    if !finding.problems.is_empty() {
+        Verdict::Problem
+    } else if finding
+        .annotations
+        .iter()
+        .any(|it| it.support == Support::Approximate)
+    {
+        Verdict::Differs
+    } else {
+        Verdict::Works
+    }
+}
+
+fn describe(finding: &Finding) -> String {
+    let heading = match verdict(finding) {
+        Verdict::Works => "works as written",
+        Verdict::Differs => "works, with differences",
+        Verdict::Problem => "has problems",
+    };
+    let mut text = format!("{}: {heading}\n", finding.object);
+    let is_faulty = |key: &str| {
+        finding
+            .problems
+            .iter()
+            .any(|it| it.field.contains(&format!("[{key}]")))
+    };
+    for usage in finding.annotations.iter().filter(|it| !is_faulty(&it.key)) {
+        let label = match usage.support {
+            Support::Exact => "works",
+            Support::Approximate => "differs",
+            Support::Ignored => "ignored",
+            Support::Unsupported => "unsupported",
+        };
+        let joint = if usage.note.is_empty() { "" } else { ": " };
+        text += &format!("  {label:<12} {}{joint}{}\n", usage.key, usage.note);
+    }
+    for problem in &finding.problems {
+        let label = if problem.reason == Reason::Unsupported {
+            "unsupported"
+        } else {
+            "problem"
+        };
+        text += &format!("  {label:<12} {}: {}\n", problem.field, problem.message);
+    }
+    text
+}
+
+/// A report on nothing must not pass for a clean one.
+fn other_classes(manifests: &Manifests, settings: &Settings) -> String {
+    let lines = manifests
+        .other_classes(settings)
+        .into_iter()
+        .map(|(class, count)| match class {
+            Some(class) => {
+                format!("Not checked: {count} of class {class:?}; add --ingress-class {class:?}.\n")
+            }
+            None => format!(
+                "Not checked: {count} with no class, as {:?} is not the default class.\n",
+                settings.ingress_class
+            ),
+        });
+    lines.collect()
+}
