@@ -16,6 +16,7 @@ USER root
 COPY docker/collect.sh /
 COPY --from=compile /source/target/release/holdfast /
 RUN sh /collect.sh /libraries /holdfast \
+ && install -D -m 644 /etc/ld.so.cache /libraries/etc/ld.so.cache \
  && sh /collect.sh /proxy /usr/local/sbin/haproxy \
  && install -D /usr/local/sbin/haproxy /proxy/usr/sbin/haproxy
 

@@ -87,9 +87,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         base => base == Base::Official,
     };
     if official {
-        let mirror = format!("--build-arg=MIRROR={}", options.mirror);
+        let mut flags = vec![format!("--build-arg=MIRROR={}", options.mirror)];
+        // The others cache stages unasked. Without that, each image would compile the workspace.
+        flags.extend((engine == Engine::Buildah).then(|| "--layers".to_owned()));
         for name in NAMES {
-            images.build(engine, name, std::slice::from_ref(&mirror))?;
+            images.build(engine, name, &flags)?;
         }
     } else {
         images.build_from_debian(engine, false)?;

@@ -1,11 +1,10 @@
 //! `deploy/holdfast.yaml`, which is the chart with its default values.
 
 use std::fs;
-use std::process::Command;
 
-use anyhow::{Result, ensure};
-use holdfast_testkit::{chart, objects, tools};
-use serde_json::{Value, json};
+use anyhow::Result;
+use holdfast_testkit::chart;
+use serde_json::json;
 
 use crate::cargo;
 
@@ -24,23 +23,6 @@ pub(crate) fn write() -> Result<()> {
     Ok(fs::write(cargo::root().join(PATH), generate()?)?)
 }
 
-/// Lints the chart, and checks that the manifest holds the same objects.
-pub(crate) fn check() -> Result<()> {
-    eprintln!("$ helm lint");
-    let mut helm = Command::new(tools::HELM.path()?);
-    helm.args(["lint", "--strict", "--quiet", "--kube-version=1.33.0"]);
-    ensure!(
-        helm.arg(chart::folder()).status()?.success(),
-        "`helm lint` failed"
-    );
-    let stored = fs::read_to_string(cargo::root().join(PATH))?;
-    ensure!(
-        sorted(&stored)? == sorted(&generate()?)?,
-        "{PATH} differs from the chart: run `cargo xtask bless`"
-    );
-    Ok(())
-}
-
 fn generate() -> Result<String> {
     let text = chart::template(&json!({}))?;
     let is_content = |line: &&str| !line.is_empty() && !line.starts_with("# Source:");
@@ -48,9 +30,49 @@ fn generate() -> Result<String> {
     Ok(format!("{HEAD}{}\n", lines.join("\n")))
 }
 
-/// Releases of helm differ in layout and in order.
-fn sorted(yaml: &str) -> Result<Vec<Value>> {
-    let mut all = objects::from_yaml(yaml)?;
-    all.sort_by_key(|object| format!("{} {}", object["kind"], object["metadata"]["name"]));
-    Ok(all)
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use holdfast_testkit::{objects, tools};
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_chart_passes_helm_lint() {
+        for topology in ["combined", "split"] {
+            let output = Command::new(tools::HELM.require())
+                .args(["lint", "--strict", "--kube-version=1.33.0"])
+                .arg(format!("--set=topology={topology}"))
+                .arg(chart::folder())
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{output:?}");
+        }
+    }
+
+    #[test]
+    fn the_manifest_agrees_with_the_chart() {
+        assert!(
+            sorted(chart::MANIFEST) == sorted(&generate().unwrap()),
+            "{PATH} differs from the chart: run `cargo xtask bless --manifest`"
+        );
+    }
+
+    #[test]
+    fn the_chart_names_the_images_of_this_version() {
+        let image = concat!("localhost/holdfast:", env!("CARGO_PKG_VERSION"), "\"");
+        assert!(
+            chart::MANIFEST.contains(image),
+            "set the chart's appVersion"
+        );
+    }
+
+    /// Releases of helm differ in layout and in order.
+    fn sorted(yaml: &str) -> Vec<Value> {
+        let mut all = objects::from_yaml(yaml).unwrap();
+        all.sort_by_key(|object| format!("{} {}", object["kind"], object["metadata"]["name"]));
+        all
+    }
 }

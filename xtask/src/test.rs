@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use holdfast_testkit::namespace::Namespace;
 use holdfast_testkit::tools::{self, Tool};
 
-use crate::{cargo, manifest};
+use crate::cargo;
 
 const TOOLS: [Tool; 6] = [
     tools::HAPROXY,
@@ -19,7 +19,7 @@ const TOOLS: [Tool; 6] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Skip rustfmt, Clippy, cargo check, cargo deny and the chart's lint
+    /// Skip rustfmt, Clippy, cargo check and cargo deny
     #[arg(long)]
     no_lints: bool,
     /// Run only the tests whose names hold one of these
@@ -34,7 +34,6 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Namespace::new()?;
 
     if !options.no_lints {
-        manifest::check()?;
         check_dependencies()?;
         cargo::run(&mut cargo::command(&["fmt", "--all", "--check"]))?;
         cargo::run(
