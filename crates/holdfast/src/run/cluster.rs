@@ -33,7 +33,9 @@ impl Membership {
     /// Waits for nothing from the API, so a replica can start from its disk while that is away.
     pub(super) async fn join(wiring: &Wiring, tasks: &mut Tasks) -> anyhow::Result<Self> {
         let flags = &wiring.flags;
-        let config = load_config(flags.cluster.kubeconfig.as_deref()).await?;
+        let mut config = load_config(flags.cluster.kubeconfig.as_deref()).await?;
+        // After a spell of 429s the client's own waits run to minutes. Every caller has shorter ones.
+        config.default_retry = false;
         let client =
             kube::Client::try_from(config.clone()).context("the kubeconfig is unusable")?;
         let namespace = flags.cluster.namespace.as_ref().map(ToString::to_string);
