@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod chaos;
 mod demo;
 mod e2e;
 mod images;
@@ -30,6 +31,8 @@ enum Task {
         #[arg(long)]
         manifest: bool,
     },
+    /// Do every fault to real replicas under load, and then soak them
+    Chaos(chaos::Options),
     /// Build the container images
     BuildImages(images::Options),
     /// Install the chart on a real cluster, and roll it under traffic
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         Task::Bless { manifest: true } => manifest::write(),
         Task::Bless { manifest: false } => manifest::write().and_then(|()| test::bless()),
+        Task::Chaos(options) => chaos::run(&options),
         Task::BuildImages(options) => images::run(&options),
         Task::E2e(options) => e2e::run(&options),
         Task::Node(task) => node::run(&task),

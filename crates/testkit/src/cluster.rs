@@ -140,6 +140,13 @@ impl Cluster {
         connect(kubeconfig(address, &self.root_pem, credentials)).await
     }
 
+    /// A client that passes a 429 or 503 on, where others would try again.
+    pub(crate) async fn blunt_client(&self, credentials: &Credentials) -> Result<kube::Client> {
+        let mut config = configure(kubeconfig(self.address, &self.root_pem, credentials)).await?;
+        config.default_retry = false;
+        Ok(config.try_into()?)
+    }
+
     /// Writes a kubeconfig file for these credentials.
     pub fn kubeconfig(&self, credentials: &Credentials) -> Result<PathBuf> {
         self.kubeconfig_via(self.address, credentials)
@@ -244,9 +251,13 @@ fn kubeconfig(address: SocketAddr, root_pem: &str, credentials: &Credentials) ->
 }
 
 async fn connect(kubeconfig: Value) -> Result<kube::Client> {
+    Ok(configure(kubeconfig).await?.try_into()?)
+}
+
+async fn configure(kubeconfig: Value) -> Result<kube::Config> {
     let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig)?;
     let mut config =
         kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
-    Ok(config.try_into()?)
+    Ok(config)
 }

@@ -7,6 +7,8 @@
 //! | An API server, and objects to put in it | [`Cluster`], [`objects`] |
 //! | What the Helm chart installs | [`chart`] |
 //! | A network that can be cut | [`Relay`] |
+//! | To see or spoil a client's API calls | [`ApiProxy`] |
+//! | Whole faults under load | [`chaos`] |
 //! | `holdfast run` | [`Launch`], [`Replica`], [`Manifests`] |
 //! | A backend, a client, steady traffic | [`Echo`], [`Target`], [`Load`] |
 //! | To wait | [`eventually`], [`throughout`] |
@@ -30,7 +32,9 @@
 //! });
 //! ```
 
+mod api_proxy;
 pub mod certificate;
+pub mod chaos;
 pub mod chart;
 pub mod client;
 pub mod cluster;
@@ -49,6 +53,7 @@ pub mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use self::api_proxy::{ApiProxy, Behaviour, Call};
 pub use self::certificate::Certificate;
 pub use self::client::{Request, Response, Target};
 pub use self::cluster::{Cluster, Credentials};

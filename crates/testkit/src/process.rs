@@ -122,6 +122,21 @@ pub fn is_running(id: u32) -> bool {
     state_and_parent(id).is_some_and(|(state, _)| state != 'Z')
 }
 
+/// Whether the process has an IPv4 TCP socket on this local port.
+pub(crate) fn has_port(id: u32, port: u16) -> bool {
+    let table = fs::read_to_string(format!("/proc/{id}/net/tcp")).unwrap_or_default();
+    let sockets = table.lines().filter_map(|row| {
+        let mut fields = row.split_whitespace();
+        let (local, inode) = (fields.nth(1)?, fields.nth(7)?);
+        (local.ends_with(&format!(":{port:04X}"))).then(|| format!("socket:[{inode}]").into())
+    });
+    let sockets: Vec<PathBuf> = sockets.collect();
+    let descriptors = fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten();
+    descriptors
+        .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+        .any(|target| sockets.contains(&target))
+}
+
 fn state_and_parent(id: u32) -> Option<(char, u32)> {
     let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
     // The name before these fields is in brackets, and may itself hold brackets and spaces.

@@ -8,6 +8,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::process::has_port;
+
 /// Passes connections on to one address until it is cut, stalled or dropped.
 #[derive(Debug)]
 pub struct Relay {
@@ -21,6 +23,8 @@ struct Link {
     state: State,
     /// Counted, so that a connection notices even a cut that was restored at once.
     cuts: u64,
+    /// The one process that a stall is for, if it is not for all.
+    only: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -65,13 +69,19 @@ impl Relay {
             *link = Link {
                 state: State::Cut,
                 cuts: link.cuts + 1,
+                only: None,
             }
         });
     }
 
     /// Keeps connections open but passes nothing on, as a network that drops packets does.
     pub fn stall(&self) {
-        self.link.send_modify(|link| link.state = State::Stalled);
+        (self.link).send_modify(|link| (link.state, link.only) = (State::Stalled, None));
+    }
+
+    /// [`Relay::stall`], for the connections of one process alone.
+    pub fn stall_for(&self, process: u32) {
+        (self.link).send_modify(|link| (link.state, link.only) = (State::Stalled, Some(process)));
     }
 
     /// Ends a cut or a stall. Stalled bytes are then delivered.
@@ -82,6 +92,7 @@ impl Relay {
 
 async fn carry(mut client: TcpStream, target: SocketAddr, mut link: watch::Receiver<Link>) {
     let cuts = link.borrow().cuts;
+    let port = client.peer_addr().map_or(0, |address| address.port());
     let mut copy = std::pin::pin!(async move {
         let mut server = TcpStream::connect(target).await?;
         client.set_nodelay(true)?;
@@ -93,10 +104,11 @@ async fn carry(mut client: TcpStream, target: SocketAddr, mut link: watch::Recei
         if now.state == State::Cut || now.cuts != cuts {
             return;
         }
+        let is_open = now.state == State::Open || now.only.is_some_and(|id| !has_port(id, port));
         tokio::select! {
             biased;
             changed = link.changed() => if changed.is_err() { return },
-            _ = &mut copy, if now.state == State::Open => return,
+            _ = &mut copy, if is_open => return,
         }
     }
 }

@@ -124,6 +124,15 @@ pub const CARGO_DENY: Tool = Tool {
     source: Source::Conda("cargo-deny"),
 };
 
+/// Gives a program another time of day.
+pub const FAKETIME: Tool = Tool {
+    name: "faketime",
+    program: "faketime",
+    version_args: &["--version"],
+    version: Wanted::AtLeast((0, 9)),
+    source: Source::Conda("libfaketime"),
+};
+
 /// Every tool that this module knows.
 pub const ALL: &[Tool] = &[
     HAPROXY,
@@ -139,6 +148,7 @@ pub const ALL: &[Tool] = &[
     TRAEFIK,
     OPENSSL,
     CARGO_DENY,
+    FAKETIME,
 ];
 
 const fn kubernetes(program: &'static str, package: &'static str) -> Tool {

@@ -1,0 +1,16 @@
+//! Faults, done to real replicas and a real API server under load.
+//!
+//! `cargo xtask chaos` runs them all, and the system tests a few. All need [`crate::namespace`].
+
+mod api_faults;
+mod fault;
+mod holder_faults;
+mod local_faults;
+mod member;
+mod rig;
+mod usage;
+mod workload;
+
+pub use self::fault::Fault;
+pub use self::rig::{Outcome, Rig};
+pub use self::usage::Usage;
