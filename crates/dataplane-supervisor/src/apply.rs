@@ -30,6 +30,8 @@ pub(crate) struct Proxy {
     running: Running,
     /// What the installed files hold.
     loaded: Option<(Skeleton, Layout)>,
+    /// Their size when HAProxy took them.
+    loaded_size: Option<u64>,
     /// Whether `running` must be read from HAProxy before it is trusted.
     in_doubt: bool,
     /// Which frontend accepts TLS: whether the one that reads the SNI does, or none while both do.
@@ -64,6 +66,7 @@ impl Proxy {
             master: None,
             running: Running::default(),
             loaded: None,
+            loaded_size: None,
             in_doubt: false,
             reads_sni: None,
         }
@@ -93,6 +96,7 @@ impl Proxy {
         let mut failures = Failures::new();
         for _ in 0..2 {
             let audited = std::mem::take(&mut self.in_doubt);
+            let expected = audited.then(|| plan(&self.running, desired, self.binary.release));
             if audited && self.observe(desired).await.is_err() {
                 break;
             }
@@ -104,7 +108,10 @@ impl Proxy {
                 }
                 Plan::Reload(reason) => return self.reload(reason, skeleton, desired).await,
             };
-            if audited && script.len() > 0 {
+            // A change that merely arrived with the audit is no repair.
+            let is_repair =
+                expected.is_some_and(|it| !matches!(it, Plan::Runtime(it) if it == script));
+            if is_repair && script.len() > 0 {
                 tracing::warn!(commands = script.len(), "repairing HAProxy's live state");
                 self.state.send_modify(|state| state.repairs += 1);
             }
@@ -141,6 +148,21 @@ impl Proxy {
     /// Has the next `apply` read HAProxy's live state first.
     pub(crate) fn doubt(&mut self) {
         self.in_doubt = true;
+    }
+
+    /// Writes the installed files again if they were damaged: a restart may find no room to.
+    pub(crate) fn mend_files(&self) {
+        if let Some((skeleton, layout)) = self.loaded.as_ref().filter(|_| !self.has_whole_files()) {
+            let installed = self.folder.install(&render::files(skeleton, layout));
+            match installed.and_then(|()| self.folder.settle(true)) {
+                Ok(()) => tracing::warn!("HAProxy's files were damaged, and are written again"),
+                Err(error) => tracing::warn!(%error, "cannot mend HAProxy's damaged files"),
+            }
+        }
+    }
+
+    fn has_whole_files(&self) -> bool {
+        self.folder.installed_size() == self.loaded_size
     }
 
     async fn observe(&mut self, desired: &Layout) -> io::Result<()> {
@@ -195,11 +217,12 @@ impl Proxy {
         let installed = self.folder.install(&render::files(skeleton, desired));
         let loaded = match (installed, &self.loaded) {
             (Ok(()), _) => (skeleton.clone(), desired.clone()),
-            (Err(error), Some(loaded)) => {
+            // HAProxy can take half a configuration for a whole one.
+            (Err(error), Some(loaded)) if self.has_whole_files() => {
                 tracing::warn!(%error, "cannot write HAProxy's files; starting on the last ones");
                 loaded.clone()
             }
-            (Err(error), None) => return Err(LoadError::Files(error).into()),
+            (Err(error), _) => return Err(LoadError::Files(error).into()),
         };
         let started = Master::start(&self.binary, &self.folder, self.inherited.clone()).await;
         let master = self.settle(started, loaded)?;
@@ -249,6 +272,7 @@ impl Proxy {
         };
         self.reads_sni = layout.passes_through.then_some(true);
         self.loaded = Some((skeleton, layout));
+        self.loaded_size = self.folder.installed_size();
         self.in_doubt = false;
         Ok(value)
     }

@@ -100,6 +100,14 @@ impl Folder {
         fs::rename(staging.join("config"), home.join("config"))
     }
 
+    /// The bytes in `config/`, which change if a file is cut short or removed.
+    pub(crate) fn installed_size(&self) -> Option<u64> {
+        let files = fs::read_dir(self.home().join("config")).ok()?;
+        files
+            .map(|file| Some(file.ok()?.metadata().ok()?.len()))
+            .sum()
+    }
+
     /// Ends an [`install`](Self::install): keeps the new files if HAProxy took them, else the old.
     pub(crate) fn settle(&self, accepted: bool) -> io::Result<()> {
         let home = self.home();

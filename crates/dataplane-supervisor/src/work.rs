@@ -92,6 +92,7 @@ impl Work {
                         audited = Instant::now();
                         self.proxy.doubt();
                         self.set_aside.retry_ports();
+                        self.proxy.mend_files();
                     }
                 }
                 Ok(()) = self.snapshots.changed() => {}
