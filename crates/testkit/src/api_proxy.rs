@@ -39,6 +39,8 @@ pub enum Behaviour {
     Slow(Duration),
     /// Ends every watch, and answers each call with 429.
     Throttled,
+    /// The same, but for calls about Leases.
+    LeasesOnly,
     /// Ends every watch, and resumes each from a version so old that the server answers 410.
     Forgetful,
 }
@@ -133,6 +135,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     let behaviour = *changes.borrow_and_update();
     match behaviour {
         Behaviour::Throttled => return too_many_requests(&shared),
+        Behaviour::LeasesOnly if !path.contains("/leases") => return too_many_requests(&shared),
         // The server takes the first of two values.
         Behaviour::Forgetful if is_watch => query.insert_str(0, "resourceVersion=1&"),
         _ => shared.dawdle().await,
@@ -148,10 +151,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
 
     let ended = async move {
         while changes.changed().await.is_ok() {
-            if matches!(
-                *changes.borrow(),
-                Behaviour::Throttled | Behaviour::Forgetful
-            ) {
+            if !matches!(*changes.borrow(), Behaviour::Normal | Behaviour::Slow(_)) {
                 return;
             }
         }

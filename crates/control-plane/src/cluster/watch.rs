@@ -27,6 +27,8 @@ pub(super) enum Message {
     Update(Update),
     /// The watch with this description has delivered all that there is.
     Synced(String),
+    /// The watch with this description has missed changes, and is listing again.
+    Behind(String),
 }
 
 /// An object for `kube`, read into our own small type. One that cannot be read fails no list.
@@ -79,7 +81,8 @@ pub(super) async fn follow<K: Kind>(
     let description = describe::<K>(namespace.as_ref());
     let mut complaint = Complaint::new(format!("watch {description}"), "list and watch");
     let config = watcher::Config::default().timeout(WATCH_SECONDS);
-    let mut events = watcher(api::<K>(&client, namespace.as_ref()), config).boxed();
+    let start = || watcher(api::<K>(&client, namespace.as_ref()), config.clone()).boxed();
+    let mut events = start();
     let mut backoff = Backoff::default();
     // A list after a gap does not mention what vanished in it, so the names are kept here.
     let (mut known, mut unlisted) = (HashSet::<ObjectId>::new(), HashSet::new());
@@ -91,6 +94,13 @@ pub(super) async fn follow<K: Kind>(
                 // An expired watch is routine, and is followed by a new list.
                 if error.code() != Some(410) {
                     complaint.raise(&error);
+                }
+                // A watch that resumes never says when it has caught up, so after more than one
+                // broken connection only a list will do. Lost rights are not worth waiting for.
+                let is_outage = backoff.0 > 0 && matches!(error.code(), None | Some(429 | 500..));
+                if is_outage || error.code() == Some(410) {
+                    _ = out.send(Message::Behind(description.clone())).await;
+                    events = start();
                 }
                 backoff.wait().await;
                 continue;

@@ -66,11 +66,13 @@ pub(super) async fn run(mut cluster: Cluster) -> Infallible {
             watching = Some(Watching::start(&cluster, &settings));
             touched.insert(Input::Classes);
         }
-        let mut waiting_for = None;
+        let (mut waiting_for, mut is_behind) = (None, false);
         if let Some(watching) = &mut watching {
             let changed = watching.absorb(&mut batch, &mut cache.write(), &settings, &mut touched);
             waiting_for = watching.waiting_for();
-            // A first render without a Secret that is on its way would drop that Secret's routes.
+            is_behind = !watching.unsynced.is_empty();
+            // A first render from stale objects would undo the last holder's changes, and one without
+            // a Secret that is on its way would drop that Secret's routes.
             if let (Some(term), None, None) = (term, &leading, &waiting_for) {
                 leading = Some(Leading::start(&cluster, term, &cache, watching));
             }
@@ -85,8 +87,9 @@ pub(super) async fn run(mut cluster: Cluster) -> Infallible {
         let wish = match cluster.standby {
             _ if cluster.draining.is_cancelled() => Candidacy::Abstain,
             Standby::Cold => Candidacy::StandLast,
-            Standby::Warm if waiting_for.is_none() => Candidacy::Stand,
-            Standby::Warm => Candidacy::Abstain,
+            Standby::Warm if waiting_for.is_some() => Candidacy::Abstain,
+            Standby::Warm if is_behind => Candidacy::StandLast,
+            Standby::Warm => Candidacy::Stand,
         };
         if candidacy.replace(wish) != Some(wish) {
             cluster.election.set_candidacy(wish);
@@ -197,6 +200,7 @@ impl Watching {
         for message in batch.drain(..) {
             match message {
                 Message::Synced(description) => _ = self.unsynced.remove(&description),
+                Message::Behind(description) => _ = self.unsynced.insert(description),
                 Message::Update(update) => {
                     if let Update::Put(Object::Ingress(ingress)) = &update {
                         ingresses.push(ingress.metadata.object_name());

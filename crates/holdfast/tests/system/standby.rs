@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use holdfast_testkit::objects::{self, Ingress};
 use holdfast_testkit::{
-    ApiProxy, Call, Certificate, Launch, Replica, Signal, eventually, isolated, throughout,
+    ApiProxy, Behaviour, Call, Certificate, Launch, Replica, Signal, eventually, isolated,
+    throughout,
 };
 
 use crate::support::{BINARY, Installation, QUIET, await_holder, await_one_digest, lease};
@@ -105,6 +106,35 @@ fn a_cold_replica_watches_nothing_until_it_wins_and_lets_a_warm_one_go_first() {
         replicas[2].await_route("third.test", "/", "third").await?;
         assert!(calls_about_routes(&api).iter().any(|call| call.is_watch));
         load.finish().await.map(drop)
+    });
+}
+
+#[test]
+fn a_standby_whose_watches_are_behind_undoes_no_change() {
+    isolated(async {
+        let installation = Installation::start().await?;
+        let mut holder = installation.launch("holder")?.start().await?;
+        let (launch, api) = observed(&installation, "behind").await?;
+        let behind = launch.start().await?;
+        await_status(&behind, "synced", true.into()).await?;
+        api.set(Behaviour::LeasesOnly);
+        eventually("its watches fail again and again", async || {
+            ensure!(api.refusals() >= 25, "they have not");
+            Ok(())
+        })
+        .await?;
+        let _new = installation.add_site("new").await?;
+        behind.await_route("new.test", "/", "new").await?;
+
+        holder.signal(Signal::SIGTERM)?;
+        await_status(&behind, "role", "leader".into()).await?;
+        throughout(QUIET, "the route stays", async || {
+            behind.check_route("new.test", "/", "new").await
+        })
+        .await?;
+        api.set(Behaviour::Normal);
+        let _later = installation.add_site("later").await?;
+        behind.await_route("later.test", "/", "later").await
     });
 }
 
