@@ -64,21 +64,10 @@ fn check_dependencies() -> Result<()> {
     Ok(())
 }
 
-/// Runs the tests of the packages that have golden files, with insta told to overwrite them.
+/// Runs the tests that compare with golden files and reference pages, told to overwrite them.
 pub(crate) fn bless() -> Result<()> {
-    let metadata = tools::output(&mut cargo::command(&[
-        "metadata",
-        "--no-deps",
-        "--format-version=1",
-    ]))?;
-    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    let mut command = cargo::command(&["test", "--no-fail-fast"]);
-    for package in metadata["packages"].as_array().into_iter().flatten() {
-        let mut dependencies = package["dependencies"].as_array().into_iter().flatten();
-        if dependencies.any(|dependency| dependency["name"] == "insta") {
-            command.arg("--package").args(package["name"].as_str());
-        }
-    }
+    let mut command = cargo::command(&["test", "--workspace", "--no-fail-fast"]);
+    command.args(["--lib", "--bins", "--test", "delta"]);
     cargo::run(command.env("INSTA_UPDATE", "always"))?;
     eprintln!("Review the changes with `git diff`.");
     Ok(())

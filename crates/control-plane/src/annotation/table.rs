@@ -275,11 +275,6 @@ pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
 ];
 
 #[cfg(test)]
-pub(crate) fn names() -> Vec<&'static str> {
-    all().map(|it| it.name).collect()
-}
-
-#[cfg(test)]
 mod tests {
     use super::*;
 
@@ -287,7 +282,7 @@ mod tests {
     fn names_are_unique_and_defaults_are_valid() {
         for row in all() {
             assert_eq!(
-                names().iter().filter(|name| **name == row.name).count(),
+                all().filter(|other| other.name == row.name).count(),
                 1,
                 "{}",
                 row.name

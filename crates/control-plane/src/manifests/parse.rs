@@ -204,3 +204,71 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Item<'_, T> {
             .map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SERVICE: &str =
+        "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\nspec:\n  ports:\n    - port: 80\n";
+
+    fn read(bytes: impl AsRef<[u8]>) -> Parsed {
+        parse(Path::new("f.yaml"), bytes.as_ref()).unwrap()
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_object() {
+        let json = r#"{"apiVersion":"v1","kind":"Service","metadata":{"name":"web"},"spec":{"ports":[{"port":80}]}}"#;
+        let utf16: Vec<u8> = format!("\u{feff}{SERVICE}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let texts = [
+            format!("\u{feff}# c\r\n---\r\n{}---\r\n", SERVICE.replace('\n', "\r\n")),
+            format!("kind: Deployment\napiVersion: apps/v1\n---\n---\n{SERVICE}status:\n"),
+            format!("{}---\n{SERVICE}", SERVICE.replace("v1", "serving.knative.dev/v1")),
+            format!("{{\"kind\": \"Pod\"}}\n\t{json}"),
+            format!("apiVersion: v1\nkind: List\nitems:\n- {json}"),
+            "apiVersion: v1\nkind: ServiceList\nx: &p {port: 80}\nitems: [{metadata: {name: web, namespace: null}, spec: {ports: [{<<: *p}]}}]".to_owned(),
+        ];
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+            let parsed = read(&bytes);
+            assert_eq!(parsed.errors, []);
+            assert_eq!(
+                parsed.objects,
+                read(SERVICE).objects,
+                "{}",
+                String::from_utf8_lossy(&bytes)
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_field_names_its_line_and_spares_its_neighbours() {
+        let bad = SERVICE.replace("web", "bad").replace("80", "http");
+        let item: String = bad.lines().map(|line| format!("  {line}\n")).collect();
+        for (text, line) in [
+            (format!("{SERVICE}---\n{bad}"), 15),
+            (
+                format!("{SERVICE}---\nkind: List\nitems:\n- {{kind: Pod}}\n-\n{item}"),
+                19,
+            ),
+        ] {
+            let parsed = read(text);
+            assert_eq!(parsed.objects.len(), 1);
+            let start = format!("f.yaml:{line}: Service default/bad: spec.ports[0].port: ");
+            assert!(
+                parsed.errors[0].to_string().starts_with(&start),
+                "{}",
+                parsed.errors[0]
+            );
+        }
+    }
+
+    #[test]
+    fn an_old_api_version_is_named() {
+        let parsed = read("\napiVersion: extensions/v1beta1\nkind: Ingress\nmetadata: {name: old}");
+        let error = "f.yaml:2: Ingress default/old: apiVersion: \"extensions/v1beta1\" is not supported; use networking.k8s.io/v1";
+        assert_eq!(parsed.errors[0].to_string(), error);
+    }
+}

@@ -73,6 +73,8 @@ pub(crate) struct Translator {
     /// The claims that each object has made.
     claimed: HashMap<Unit, Box<[Place]>>,
     problems: HashMap<Unit, Vec<Arc<Problem>>>,
+    /// How many units report each problem, as a claim that moves is reported under two keys.
+    reporters: BTreeMap<Arc<Problem>, usize>,
     readers: Readers,
     set_aside: SetAside,
     stale: BTreeSet<Unit>,
@@ -97,6 +99,7 @@ impl Translator {
             claims: BTreeMap::new(),
             claimed: HashMap::new(),
             problems: HashMap::new(),
+            reporters: BTreeMap::new(),
             readers: Readers::default(),
             set_aside: SetAside::default(),
         }
@@ -199,11 +202,18 @@ impl Translator {
     fn set_problems(&mut self, unit: Unit, problems: Vec<Problem>) {
         let all = &mut self.translation.problems;
         for old in self.problems.remove(&unit).unwrap_or_default() {
-            all.remove(&old);
+            let count = self.reporters.remove(&old).unwrap_or(1) - 1;
+            match count {
+                0 => _ = all.remove(&old),
+                _ => _ = self.reporters.insert(old, count),
+            }
         }
         if !problems.is_empty() {
             let problems: Vec<Arc<Problem>> = problems.into_iter().map(Arc::new).collect();
-            all.extend(problems.iter().cloned());
+            for problem in &problems {
+                *self.reporters.entry(problem.clone()).or_default() += 1;
+                all.insert(problem.clone());
+            }
             self.problems.insert(unit, problems);
         }
     }

@@ -1,6 +1,8 @@
 //! The command line. Each flag is also an environment variable and a key of the settings file.
 
 pub(crate) mod file;
+#[cfg(test)]
+mod reference;
 mod run;
 mod values;
 

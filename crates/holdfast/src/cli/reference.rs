@@ -1,0 +1,87 @@
+//! Checks the reference pages that are written from the code. `cargo xtask bless` rewrites them.
+
+use std::{env, fs, path::Path};
+
+use clap::{Arg, Command};
+
+use super::Cli;
+
+fn check(page: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../docs")
+        .join(page);
+    if env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        fs::write(&path, text).unwrap();
+    }
+    let is_current = fs::read_to_string(path).is_ok_and(|old| old == text);
+    assert!(
+        is_current,
+        "docs/{page} is out of date; run `cargo xtask bless`"
+    );
+}
+
+#[test]
+fn the_annotation_page_is_current() {
+    check(
+        "annotations.md",
+        &holdfast_control_plane::annotation_reference(),
+    );
+}
+
+#[test]
+fn the_flag_page_is_current() {
+    let definition = Cli::definition();
+    let commands: String = definition.get_subcommands().map(section).collect();
+    let introduction = "\
+# Commands and flags
+
+<!-- Written from crates/holdfast/src/cli by `cargo xtask bless`. -->
+
+Each flag of `holdfast run` is also an environment variable (`--http-bind` is `HOLDFAST_HTTP_BIND`) and
+a key of the `--config` file (`http-bind`). A flag beats its variable, which beats the file.
+
+The file is followed while the replica runs, and a bad edit keeps the last good settings and logs why.
+These keys take effect at once: those under Routing, `publish-service`, `publish-address`,
+`shutdown-delay`, and those under HAProxy apart from the binds, `haproxy` and `state-dir`. The others
+need a restart.
+";
+    check("flags.md", &format!("{introduction}{commands}"));
+}
+
+fn section(command: &Command) -> String {
+    let about = command.get_about().unwrap_or_default();
+    let mut text = format!("\n## `holdfast {}`\n\n{about}.\n", command.get_name());
+    let mut heading = None;
+    for argument in command.get_arguments() {
+        if heading.replace(argument.get_help_heading()) != Some(argument.get_help_heading()) {
+            let title = argument.get_help_heading().unwrap_or("Flag");
+            text += &format!("\n| {title} | Default | Meaning |\n|---|---|---|\n");
+        }
+        text += &row(argument);
+    }
+    text
+}
+
+fn row(argument: &Arg) -> String {
+    let help = argument
+        .get_help()
+        .unwrap_or_default()
+        .to_string()
+        .replace('<', "&lt;");
+    let (meaning, described) = help.split_once(" [default: ").unwrap_or((&help, ""));
+    let default = argument
+        .get_default_values()
+        .first()
+        .map(|it| format!("`{}`", it.display()));
+    let default = default.unwrap_or_else(|| described.trim_end_matches(']').to_owned());
+    let choices = argument.get_possible_values();
+    let choices: Vec<&str> = choices.iter().map(|it| it.get_name()).collect();
+    let value = match argument.get_value_names().and_then(<[_]>::first) {
+        Some(name) if name == "BOOL" => String::new(),
+        Some(name) if choices.is_empty() => name.to_string(),
+        _ => choices.join("\\|"),
+    };
+    let long = argument.get_long().map(|long| format!("--{long} "));
+    let usage = format!("{}{value}", long.unwrap_or_default());
+    format!("| `{}` | {default} | {meaning} |\n", usage.trim())
+}
