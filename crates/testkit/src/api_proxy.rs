@@ -41,7 +41,7 @@ pub enum Behaviour {
     Throttled,
     /// The same, but for calls about Leases.
     LeasesOnly,
-    /// Ends every watch, and resumes each from a version so old that the server answers 410.
+    /// Ends every watch, and answers each new one with the event by which the server says 410.
     Forgetful,
 }
 
@@ -123,7 +123,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let query = head.uri.query().unwrap_or_default();
-    let (path, mut query) = (head.uri.path().to_owned(), query.to_owned());
+    let (path, query) = (head.uri.path().to_owned(), query.to_owned());
     let is_watch = query.split('&').any(|pair| pair == "watch=true");
     lock(&shared.calls).push(Call {
         method: head.method.to_string(),
@@ -136,8 +136,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     match behaviour {
         Behaviour::Throttled => return too_many_requests(&shared),
         Behaviour::LeasesOnly if !path.contains("/leases") => return too_many_requests(&shared),
-        // The server takes the first of two values.
-        Behaviour::Forgetful if is_watch => query.insert_str(0, "resourceVersion=1&"),
+        Behaviour::Forgetful if is_watch => return expired(&shared),
         _ => shared.dawdle().await,
     }
     head.uri = format!("{path}?{query}").parse()?;
@@ -160,8 +159,6 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
         let shared = shared.clone();
         async move {
             shared.dawdle().await;
-            let has_expired = String::from_utf8_lossy(&piece).contains(r#""code":410"#);
-            *lock(&shared.refusals) += u64::from(has_expired);
             Ok(Frame::data(piece))
         }
     });
@@ -177,6 +174,23 @@ impl Shared {
             let _ = tokio::time::timeout(delay, changes.changed()).await;
         }
     }
+}
+
+/// A young server has every version since its start, so no query could make it say this itself.
+fn expired(shared: &Shared) -> Result<Response<Body>> {
+    *lock(&shared.refusals) += 1;
+    let status = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "metadata": {},
+        "status": "Failure",
+        "reason": "Expired",
+        "message": "too old resource version",
+        "code": 410,
+    });
+    let event = json!({"type": "ERROR", "object": status});
+    let body = Full::from(format!("{event}\n")).map_err(|never| match never {});
+    Ok(Response::new(body.boxed_unsync()))
 }
 
 fn too_many_requests(shared: &Shared) -> Result<Response<Body>> {
