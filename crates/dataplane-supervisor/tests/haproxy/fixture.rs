@@ -29,7 +29,7 @@ pub(crate) const NEVER: Duration = Duration::from_secs(3600);
 pub(crate) struct Plane {
     options: Options,
     snapshots: watch::Sender<Option<Snapshot>>,
-    _settings: watch::Sender<Settings>,
+    pub(crate) settings: watch::Sender<Settings>,
     state: watch::Receiver<State>,
     _stop: DropGuard,
     folder: TempDir,
@@ -71,7 +71,7 @@ impl Plane {
         let plane = Self {
             options,
             snapshots,
-            _settings: settings,
+            settings,
             state,
             _stop: stop.drop_guard(),
             folder,

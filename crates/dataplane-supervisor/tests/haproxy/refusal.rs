@@ -1,6 +1,6 @@
 //! What HAProxy refuses is kept out, and holds nothing else up.
 
-use std::{net::TcpListener, path::PathBuf};
+use std::{net::TcpListener, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use holdfast_common::Config;
@@ -16,7 +16,7 @@ crate::on_each_release!(
     a_certificate_refused_at_run_time_is_set_aside,
     certificates_refused_at_the_start_are_set_aside,
     a_refused_skeleton_leaves_the_last_good_one_serving,
-    a_port_in_use_at_the_start_closes_no_other,
+    a_port_in_use_closes_no_other_and_opens_once_free,
 );
 
 fn rejected(state: &State) -> Vec<&str> {
@@ -108,16 +108,19 @@ async fn a_refused_skeleton_leaves_the_last_good_one_serving(haproxy: PathBuf) -
     let load = LoadPlan::new([plane.http()], "a.test", "/");
     let load = load.without_keep_alive().start();
 
-    let squatter = TcpListener::bind(free_address()?)?;
-    let taken = squatter.local_addr()?;
-    entries::listener(&mut config, taken.port(), "https", "extra")?;
+    let set_threads =
+        |count| (plane.settings).send_modify(|it| it.threads = NonZeroU32::new(count));
+    set_threads(100_000);
+    // The listener is part of the skeleton, and so must wait with its certificates.
+    let extra = free_address()?;
+    entries::listener(&mut config, extra.port(), "https", "extra")?;
     serve(&mut config, "b.test", &web)?;
     secure(&mut config, "b.test", &pair)?;
     entries::server_name(&mut config, ("extra", "b.test"), "b.test")?;
     let state = plane.apply(&config).await?;
 
     let error = state.error.clone().unwrap_or_default();
-    assert!(error.contains(&taken.port().to_string()), "{state:?}");
+    assert!(error.contains("nbthread"), "{state:?}");
     assert_eq!(
         (state.worker_pid, state.rejected),
         (before.worker_pid, vec![])
@@ -125,26 +128,34 @@ async fn a_refused_skeleton_leaves_the_last_good_one_serving(haproxy: PathBuf) -
     plane.check_route("b.test", "web").await?;
     plane.check_certificate("b.test", &pair).await?;
 
-    drop(squatter);
+    set_threads(1);
     eventually("the listener opens", async || {
         ensure!(plane.state().error.is_none(), "{:?}", plane.state());
-        Target::tls(taken, "b.test").served_chain().await
+        Target::tls(extra, "b.test").served_chain().await
     })
     .await?;
     load.finish().await?;
     Ok(())
 }
 
-async fn a_port_in_use_at_the_start_closes_no_other(haproxy: PathBuf) -> Result<()> {
+async fn a_port_in_use_closes_no_other_and_opens_once_free(haproxy: PathBuf) -> Result<()> {
     let web = Echo::start("web").await?;
     let squatter = TcpListener::bind(free_address()?)?;
     let taken = squatter.local_addr()?;
     let mut config = Config::default();
     serve(&mut config, "a.test", &web)?;
     entries::listener(&mut config, taken.port(), "http", INGRESS)?;
-    let plane = Plane::start(&haproxy, &config, NEVER).await?;
+    let plane = Plane::start(&haproxy, &config, Duration::from_secs(1)).await?;
     plane.check_route("a.test", "web").await?;
-    let error = plane.state().error.unwrap_or_default();
-    assert!(error.contains(&taken.port().to_string()), "{error}");
+    assert_eq!(
+        rejected(&plane.state()),
+        [format!("listener/{}", taken.port())]
+    );
+
+    drop(squatter);
+    eventually("the listener opens", async || {
+        Target::plain(taken).get("a.test", "/").await?.echoed()
+    })
+    .await?;
     Ok(())
 }
