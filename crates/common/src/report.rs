@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Version;
+use crate::{Digest, Version};
 
 /// The state of one replica's HAProxy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,6 +10,10 @@ use crate::Version;
 pub struct Report {
     /// The snapshot that HAProxy serves.
     pub applied: Option<Version>,
+    /// Its digest.
+    pub digest: Option<Digest>,
+    /// HAProxy's version.
+    pub haproxy: Option<String>,
     /// The entries of that snapshot that were left out.
     pub rejected: Vec<Rejection>,
 }

@@ -7,6 +7,7 @@
 mod annotation;
 mod certificate;
 mod cluster;
+mod explain;
 mod manifests;
 mod migration;
 mod objects;
@@ -19,6 +20,7 @@ mod translate;
 
 pub use annotation::{Support, Usage, annotation_reference};
 pub use cluster::{Cache, Cluster, ListError, NotAReview, Standby};
+pub use explain::{Candidate, Destination, Explanation, Request};
 pub use manifests::{Folder, ManifestError, Manifests};
 pub use migration::Finding;
 pub use problem::{Problem, Reason};

@@ -20,6 +20,7 @@ use crate::{layout::Resource, render::Files};
 pub(crate) const ADMIN_SOCKET: &str = "admin.sock";
 pub(crate) const MASTER_SOCKET: &str = "master.sock";
 pub(crate) const AGENT_SOCKET: &str = "agent.sock";
+pub(crate) const LOG_SOCKET: &str = "log.sock";
 pub(crate) const MAIN: &str = "config/haproxy.cfg";
 pub(crate) const SITES: &str = "config/sites.map";
 pub(crate) const ROUTES: &str = "config/routes.map";

@@ -4,6 +4,7 @@
 //! carries the plan out through `haproxy`. `render` writes the files for a start or a reload.
 //! Nothing here knows Kubernetes, or who leads.
 
+mod access_log;
 mod agent;
 mod apply;
 mod audit;
@@ -28,6 +29,6 @@ mod work;
 pub use haproxy::BinaryError;
 pub use reaper::reap_orphans;
 pub use render::preview;
-pub use settings::Settings;
+pub use settings::{AccessLog, Settings};
 pub use state::{Applied, Monitor, ReloadReason, State};
 pub use supervisor::{Options, StartError, Supervisor};

@@ -16,6 +16,8 @@ pub struct Settings {
     pub proxy_protocol: bool,
     /// Senders whose forwarding headers are believed.
     pub trusted_proxies: Vec<IpNet>,
+    /// Whether requests are logged to standard output, and how.
+    pub access_log: AccessLog,
     /// The most workers that may finish connections after reloads. The oldest is ended first.
     pub max_old_workers: usize,
     /// How long such a worker may live on.
@@ -26,6 +28,17 @@ pub struct Settings {
     pub audit_period: Duration,
 }
 
+/// The form of the access log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessLog {
+    /// None.
+    Off,
+    /// `name=value` pairs.
+    Text,
+    /// One JSON object on each line.
+    Json,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -33,6 +46,7 @@ impl Default for Settings {
             max_connections: None,
             proxy_protocol: false,
             trusted_proxies: Vec::new(),
+            access_log: AccessLog::Off,
             max_old_workers: 8,
             old_worker_timeout: Duration::from_secs(3600),
             drain_timeout: Duration::from_secs(60),

@@ -68,6 +68,8 @@ impl State {
     pub fn report(&self) -> Report {
         Report {
             applied: self.applied.as_ref().map(|it| it.snapshot.version),
+            digest: self.applied.as_ref().map(|it| it.snapshot.config.digest()),
+            haproxy: Some(self.version.clone()),
             rejected: self.rejected.clone(),
         }
     }

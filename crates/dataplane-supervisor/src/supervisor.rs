@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    BinaryError, Monitor, Settings, State,
+    BinaryError, Monitor, Settings, State, access_log,
     agent::Agent,
     apply::Proxy,
     drain::drain,
@@ -110,6 +110,7 @@ impl Supervisor {
         settings: watch::Receiver<Settings>,
         stop: CancellationToken,
     ) -> io::Result<()> {
+        access_log::start(&self.folder)?;
         let agent = Agent::start(&self.folder, snapshots.clone())?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

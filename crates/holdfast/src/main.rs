@@ -3,10 +3,12 @@
 mod admin;
 mod check;
 mod cli;
+mod explain;
 mod logging;
 mod render;
 mod run;
 mod server;
+mod status;
 mod webhook;
 
 use std::process::ExitCode;
@@ -17,6 +19,8 @@ fn main() -> ExitCode {
     let outcome = match Cli::from_process().command {
         Command::Run(flags) => run::main(*flags),
         Command::Check(flags) => check::main(&flags),
+        Command::Explain(flags) => explain::main(&flags),
+        Command::Status(flags) => status::main(&flags),
         Command::Render(flags) => render::main(&flags),
     };
     outcome.unwrap_or_else(|error| {

@@ -8,6 +8,7 @@ mod observer;
 pub(crate) mod record;
 mod settings;
 
+pub use self::lease::ADDRESS;
 pub use elector::{ClientError, Elector};
 pub use handle::ElectionHandle;
 pub use settings::{Candidacy, ElectionSettings, Timing, TimingError};

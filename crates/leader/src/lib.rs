@@ -49,7 +49,8 @@ mod simulation;
 mod term;
 
 pub use election::{
-    Candidacy, ClientError, ElectionHandle, ElectionSettings, Elector, Timing, TimingError,
+    ADDRESS as ADDRESS_ANNOTATION, Candidacy, ClientError, ElectionHandle, ElectionSettings,
+    Elector, Timing, TimingError,
 };
 pub use leadership::{Holder, Leadership};
 pub use link::{Lapsed, Link, LinkStatus, Peering, Replica, Replicas, Source};

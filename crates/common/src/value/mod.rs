@@ -48,7 +48,7 @@ pub use header::{HeaderName, HeaderValue};
 pub use host::{HostMatch, Hostname, is_local_address};
 pub use name::Name;
 pub use password::{HashScheme, PasswordHash};
-pub use path::UrlPath;
+pub use path::{RequestPath, UrlPath};
 pub use pattern::Pattern;
 pub use pem::{Pem, PrivateKey};
 

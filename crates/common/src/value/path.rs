@@ -23,16 +23,7 @@ impl UrlPath {
         if text.chars().any(char::is_control) {
             return Err(Invalid::new(text, "holds a control character"));
         }
-        let mut path = String::with_capacity(text.len());
-        for byte in percent_encoding::percent_decode_str(text) {
-            match byte {
-                b'/' if path.ends_with('/') => {}
-                _ if byte.is_ascii_alphanumeric() || Self::PLAIN.as_bytes().contains(&byte) => {
-                    path.push(char::from(byte));
-                }
-                _ => _ = write!(path, "%{byte:02X}"),
-            }
-        }
+        let path = spell(text);
         at_most(4096, &path)?;
         // A final `.` can still be the start of a segment, as in the string prefix `/.`.
         if path.contains("/./") || path.contains("/../") {
@@ -61,4 +52,56 @@ impl UrlPath {
             _ => self.clone(),
         }
     }
+}
+
+/// The path of a request, as it is matched. `lua/request.lua` does the same inside HAProxy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestPath(String);
+
+impl RequestPath {
+    /// Resolves dot segments and normalises. None if the path hides one, or holds a NUL.
+    pub fn parse(raw: &str) -> Option<Self> {
+        let mut kept: Vec<&str> = Vec::new();
+        let mut dots = String::new();
+        for segment in raw.split('/').skip(1) {
+            dots = segment.to_lowercase().replace("%2e", ".");
+            match dots.as_str() {
+                "." => {}
+                ".." => while kept.pop() == Some("") {},
+                _ => kept.push(segment),
+            }
+        }
+        kept.extend(matches!(&*dots, "." | "..").then_some(""));
+        let path = Self(spell(&format!("/{}", kept.join("/"))));
+        let decoded = path.decoded();
+        let mut segments = decoded.split(['/', '\\']);
+        let is_dots = |segment: &str| matches!(segment.split(';').next(), Some("." | ".."));
+        (!segments.any(is_dots) && !decoded.contains('\0')).then_some(path)
+    }
+
+    /// Spelled as a [`UrlPath`] is.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// With no escapes, as regular expressions see it.
+    pub fn decoded(&self) -> String {
+        percent_encoding::percent_decode_str(&self.0)
+            .decode_utf8_lossy()
+            .into_owned()
+    }
+}
+
+fn spell(text: &str) -> String {
+    let mut path = String::with_capacity(text.len());
+    for byte in percent_encoding::percent_decode_str(text) {
+        match byte {
+            b'/' if path.ends_with('/') => {}
+            _ if byte.is_ascii_alphanumeric() || UrlPath::PLAIN.as_bytes().contains(&byte) => {
+                path.push(char::from(byte));
+            }
+            _ => _ = write!(path, "%{byte:02X}"),
+        }
+    }
+    path
 }

@@ -8,6 +8,16 @@ checked_text! {
 }
 
 impl Pattern {
+    /// Whether it matches anywhere in a text.
+    pub fn matches(&self, text: &str) -> bool {
+        is_match(&self.0, text)
+    }
+
+    /// Whether it matches at the start of a text, in any case.
+    pub fn matches_start(&self, text: &str) -> bool {
+        is_match(&format!("(?i)^(?:{})", self.0), text)
+    }
+
     /// Checks the syntax.
     pub fn parse(text: &str) -> Result<Self, Invalid> {
         at_most(1024, text)?;
@@ -29,4 +39,10 @@ impl Pattern {
             )),
         }
     }
+}
+
+fn is_match(pattern: &str, text: &str) -> bool {
+    fancy_regex::Regex::new(pattern)
+        .and_then(|regex| regex.is_match(text))
+        .unwrap_or(false)
 }

@@ -11,10 +11,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use holdfast_common::value::HostMatch;
+
 use self::files::Files;
 pub use self::follow::Folder;
 use crate::{
-    Finding, ListError, Settings, Translation, migration,
+    Explanation, Finding, ListError, Problem, Request, Settings, Translation, explain, migration,
     objects::{Objects, Touched},
     translate::translate,
 };
@@ -70,6 +72,19 @@ impl Manifests {
     /// The migration report.
     pub fn check(&self, settings: &Settings) -> Vec<Finding> {
         migration::check(&self.objects, settings)
+    }
+
+    /// What a request would meet.
+    pub fn explain(&self, settings: &Settings, request: &Request) -> Explanation {
+        let translation = self.translate(settings);
+        let mut explanation = explain::explain(&translation, request);
+        let is_site = |host: &str| HostMatch::parse(host).ok() == explanation.site;
+        let problems = translation.problems.iter().filter(|problem| {
+            let ingress = self.objects.ingresses.get(&(&problem.object).into());
+            ingress.is_some_and(|ingress| ingress.hosts().any(is_site))
+        });
+        explanation.problems = problems.map(|it| Problem::clone(it)).collect();
+        explanation
     }
 
     /// How many Ingresses each other class has.

@@ -13,6 +13,15 @@ use crate::resource::{
     ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Meta, Object, ObjectId, Secret, Service,
 };
 
+const KINDS: [&str; 6] = [
+    Ingress::KIND,
+    IngressClass::KIND,
+    Service::KIND,
+    EndpointSlice::KIND,
+    Secret::KIND,
+    ConfigMap::KIND,
+];
+
 #[derive(Default)]
 pub(super) struct Parsed {
     pub(super) objects: Vec<Object>,
@@ -105,6 +114,17 @@ impl Reader<'_> {
             ConfigMap::KIND => self.object::<ConfigMap>(&value, &version),
             "" if value.is_string() || !version.is_empty() || value.get("metadata").is_some() => {
                 self.refuse::<Refused>(None, "the document has no kind".to_owned());
+            }
+            "" => {}
+            // Kinds of other controllers pass in silence, but a slip in one of ours must not.
+            _ if !kind.chars().all(|c| c.is_ascii_alphanumeric())
+                || KINDS.iter().any(|ours| ours.eq_ignore_ascii_case(&kind)) =>
+            {
+                let message = format!(
+                    "kind: {kind:?} is not a kind; ours are {}",
+                    KINDS.join(", ")
+                );
+                self.refuse::<Refused>(None, message);
             }
             _ => {}
         }
@@ -262,6 +282,14 @@ mod tests {
                 "{}",
                 parsed.errors[0]
             );
+        }
+    }
+
+    #[test]
+    fn a_misspelt_kind_is_named() {
+        for kind in ["service", "Service."] {
+            let parsed = read(SERVICE.replace("Service", kind));
+            assert!(parsed.errors[0].message.contains("is not a kind"));
         }
     }
 

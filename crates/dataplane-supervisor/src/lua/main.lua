@@ -40,6 +40,8 @@ local function route(txn)
     return request:reply(308, nil, { location = location })
   end
   request.rule = router.rule(site, request)
+  -- For the access log, should a filter answer.
+  txn:set_var("txn.route", "holdfast.unavailable|never|" .. request.rule.origin)
   if not (redirect_to_https(site, request) or client_auth.check(site, request)) then
     proceed(request)
   end

@@ -6,7 +6,7 @@ use holdfast_common::{
 };
 
 use crate::{
-    Settings,
+    Settings, access_log,
     folder::{self, ROUTES, SITES, TRUSTED},
     layout::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
 };
@@ -44,14 +44,13 @@ impl Frontend<'_> {
     pub(super) fn lines(&self) -> Vec<String> {
         let mut lines = self.binds();
         lines.extend(self.client_certificates());
-        let rules = [
-            self.forwarding(),
-            self.routing(),
-            self.https_redirect(),
-            self.policies(),
-        ]
-        .concat();
-        lines.extend(rules.iter().map(|rule| format!("http-request {rule}")));
+        let on_request =
+            |rules: Vec<String>| rules.into_iter().map(|rule| format!("http-request {rule}"));
+        lines.extend(on_request(self.forwarding()));
+        lines.extend(access_log::rules(self.settings.access_log));
+        lines.extend(on_request(
+            [self.routing(), self.https_redirect(), self.policies()].concat(),
+        ));
         if let Some(seconds) = self.defaults.hsts_seconds {
             lines.push(format!(
                 "http-after-response set-header strict-transport-security \"max-age={seconds}; includeSubDomains\"{}",

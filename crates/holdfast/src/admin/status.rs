@@ -1,10 +1,37 @@
 //! The JSON of `/status`.
 
+use holdfast_common::Report;
+use holdfast_dataplane_supervisor::State;
 use serde_json::{Value, json};
 
 use super::Admin;
 
 impl Admin {
+    /// This replica and those that stream from it. `lag` counts the snapshots that each is behind.
+    fn replicas(&self, leader: Option<&str>, own: Option<Report>) -> Vec<Value> {
+        let newest = self.link.newest().map(|it| it.version);
+        let row = |identity: &str, address: Option<String>, report: &Report| {
+            let versions = newest
+                .zip(report.applied)
+                .filter(|(newest, applied)| newest.term == applied.term);
+            json!({
+                "identity": identity,
+                "role": if Some(identity) == leader { "leader" } else { "follower" },
+                "digest": report.digest,
+                "lag": versions.map(|(newest, applied)| newest.sequence.saturating_sub(applied.sequence)),
+                "haproxy": report.haproxy,
+                "address": address,
+            })
+        };
+        let replicas = self.link.replicas().borrow().clone();
+        if replicas.is_empty() {
+            return vec![row(&self.identity, None, &own.unwrap_or_default())];
+        }
+        let rows = replicas.values();
+        rows.map(|it| row(&it.identity, Some(it.address.ip().to_string()), &it.report))
+            .collect()
+    }
+
     pub(super) fn status(&self) -> Value {
         let leadership = self.leadership.borrow().clone();
         let progress = self.progress.borrow().clone();
@@ -32,6 +59,7 @@ impl Admin {
                 "source": link.source,
                 "lag_seconds": link.lag.as_secs_f64(),
             },
+            "replicas": self.replicas(leadership.leader(), state.as_ref().map(State::report)),
             "stream": {"followers": link.followers, "encodings": link.encodings},
             "haproxy": state.map(|state| json!({
                 "version": state.version,

@@ -1,20 +1,20 @@
 //! The command line. Each flag is also an environment variable and a key of the settings file.
 
 pub(crate) mod file;
+mod inspect;
 #[cfg(test)]
 mod reference;
 mod run;
 mod values;
 
-use std::{ffi::OsString, path::PathBuf};
+use std::ffi::OsString;
 
 use anyhow::anyhow;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
-use holdfast_common::value::Name;
-use holdfast_control_plane::{Manifests, ObjectName, Settings};
+use holdfast_control_plane::{ObjectName, Settings};
 
+pub(crate) use self::inspect::{CheckFlags, ExplainFlags, Output, RenderFlags, StatusFlags};
 pub(crate) use self::run::{CertRotation, Mode, RunFlags};
-use crate::run::cluster::load_config;
 
 /// A Kubernetes ingress controller with HAProxy inside.
 #[derive(Debug, Parser)]
@@ -44,68 +44,16 @@ A flag beats its environment variable, which beats the key in the --config file.
   holdfast check -f ./manifests -o json
   kubectl get ingress,service -A -o yaml | holdfast check -f -")]
     Check(CheckFlags),
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct RenderFlags {
-    /// A file or folder of manifests, or - for standard input; may be repeated
-    #[arg(short, long = "filename", value_name = "PATH", required = true)]
-    pub(crate) files: Vec<PathBuf>,
-    /// Prints the fixed part of haproxy.cfg too
-    #[arg(long)]
-    pub(crate) skeleton: bool,
-    #[command(flatten)]
-    pub(crate) routing: RoutingFlags,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct CheckFlags {
-    /// The form of the report
-    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    pub(crate) output: Output,
-    #[command(flatten)]
-    pub(crate) input: InputFlags,
-}
-
-/// Where a command that only looks gets its objects.
-#[derive(Debug, Args)]
-pub(crate) struct InputFlags {
-    /// A file or folder of manifests, or - for standard input; may be repeated [default: the cluster]
-    #[arg(short, long = "filename", value_name = "PATH")]
-    files: Vec<PathBuf>,
-    /// How to reach the API [default: KUBECONFIG, then the Pod's ServiceAccount]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Reads only these namespaces of the cluster [default: all]
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = values::name)]
-    watch_namespaces: Vec<Name>,
-    #[command(flatten)]
-    routing: RoutingFlags,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Output {
-    Text,
-    Json,
-}
-
-impl InputFlags {
-    pub(crate) fn settings(&self) -> Settings {
-        Settings {
-            namespaces: self.watch_namespaces.clone(),
-            ..self.routing.settings()
-        }
-    }
-
-    pub(crate) fn read(&self, settings: &Settings) -> anyhow::Result<Manifests> {
-        if !self.files.is_empty() {
-            return Ok(Manifests::read(&self.files));
-        }
-        crate::runtime()?.block_on(async {
-            let config = load_config(self.kubeconfig.as_deref()).await?;
-            Ok(Manifests::of_cluster(&config.try_into()?, settings).await?)
-        })
-    }
+    /// Says which rule and endpoints a request would reach, and why
+    #[command(after_help = "Examples:
+  holdfast explain https://shop.example.com/api/cart
+  holdfast explain http://shop.example.test/ -H 'X-Canary: always' -f ./examples")]
+    Explain(ExplainFlags),
+    /// Shows every replica: its role, digest, lag and HAProxy version
+    #[command(after_help = "Examples:
+  holdfast status --namespace holdfast
+  holdfast status --admin 127.0.0.1:10254 -o json")]
+    Status(StatusFlags),
 }
 
 /// What decides how objects are translated.

@@ -146,6 +146,9 @@ pub(crate) struct ProxyFlags {
     /// Believes the X-Forwarded-* headers of these senders
     #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = values::network)]
     pub(crate) trusted_proxies: Vec<IpNet>,
+    /// Logs each request to standard output
+    #[arg(long, default_value = "off", value_name = "FORMAT")]
+    pub(crate) access_log: AccessLog,
     /// HAProxy's threads [default: the container's CPU limit]
     #[arg(long, value_name = "N")]
     pub(crate) threads: Option<NonZeroU32>,
@@ -192,6 +195,13 @@ pub(crate) enum CertRotation {
     Leader,
     /// Something else, such as cert-manager
     External,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum AccessLog {
+    Off,
+    Text,
+    Json,
 }
 
 impl RunFlags {
@@ -244,6 +254,11 @@ impl RunFlags {
             max_connections: proxy.max_connections,
             proxy_protocol: proxy.proxy_protocol,
             trusted_proxies: proxy.trusted_proxies.clone(),
+            access_log: match proxy.access_log {
+                AccessLog::Off => supervisor::AccessLog::Off,
+                AccessLog::Text => supervisor::AccessLog::Text,
+                AccessLog::Json => supervisor::AccessLog::Json,
+            },
             max_old_workers: proxy.max_old_workers,
             old_worker_timeout: proxy.old_worker_timeout,
             drain_timeout: proxy.drain_timeout,

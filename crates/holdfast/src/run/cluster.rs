@@ -21,6 +21,9 @@ use crate::{
     webhook::Webhook,
 };
 
+/// The label of the Lease by which `holdfast status` finds the holder's admin port.
+pub(crate) const ADMIN_PORT_LABEL: &str = "holdfast.dev/admin-port";
+
 /// This replica's place among its peers.
 pub(super) struct Membership {
     pub(super) election: ElectionHandle,
@@ -49,6 +52,10 @@ impl Membership {
             &wiring.identity,
         );
         (settings.address, settings.timing) = (Some(address), flags.election.timing()?);
+        (settings.labels).insert(
+            ADMIN_PORT_LABEL.to_owned(),
+            flags.admin_bind.port().to_string(),
+        );
         let (elector, election) = Elector::new(config, settings)?;
         let (leaving, (has_left, left)) = (CancellationToken::new(), oneshot::channel());
         let electing = elector.with_link(wiring.link.clone()).run(leaving.clone());

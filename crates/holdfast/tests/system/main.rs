@@ -12,6 +12,7 @@ mod classes;
 mod errors;
 mod faults;
 mod forwarding;
+mod inspection;
 mod leadership;
 mod manifests;
 mod matching;

@@ -21,7 +21,8 @@ use crate::link::limits::LISTED_PEERS;
 
 const TERM: &str = "holdfast.dev/term";
 const STAMP: &str = "holdfast.dev/stamp";
-const ADDRESS: &str = "holdfast.dev/address";
+/// The annotation of the Lease that holds the holder's peer address.
+pub const ADDRESS: &str = "holdfast.dev/address";
 const PEERS: &str = "holdfast.dev/peers";
 const RELEASED: &str = "released";
 

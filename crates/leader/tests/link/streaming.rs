@@ -184,6 +184,7 @@ async fn holder_hears_reports_of_any_size_until_their_sender_leaves() -> Result<
     follower.report.send_replace(Report {
         applied,
         rejected: vec![rejection; 1000],
+        ..Report::default()
     });
 
     let replicas = holder.link.replicas();

@@ -1,0 +1,112 @@
+//! `holdfast explain`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use holdfast_control_plane::{Candidate, Explanation, Request};
+
+use crate::cli::{ExplainFlags, Output};
+
+pub(crate) fn main(flags: &ExplainFlags) -> anyhow::Result<ExitCode> {
+    let request = request(flags)?;
+    let settings = flags.input.settings();
+    let manifests = flags.input.read(&settings)?;
+    let explanation = manifests.explain(&settings, &request);
+    crate::print(&match flags.output {
+        Output::Json => format!("{:#}\n", serde_json::json!(explanation)),
+        Output::Text => describe(&explanation, request.tls),
+    })?;
+    for error in &manifests.errors {
+        eprintln!("error: {error}");
+    }
+    Ok(ExitCode::from(u8::from(!manifests.errors.is_empty())))
+}
+
+/// A URL with no scheme is plain HTTP, as with curl.
+fn request(flags: &ExplainFlags) -> anyhow::Result<Request> {
+    let (scheme, rest) = flags.url.split_once("://").unwrap_or(("http", &flags.url));
+    let scheme = scheme.to_lowercase();
+    ensure!(
+        ["http", "https"].contains(&&*scheme),
+        "{:?} must start with http:// or https://",
+        flags.url
+    );
+    let rest = rest.split('#').next().unwrap_or_default();
+    let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let authority: http::uri::Authority = authority
+        .parse()
+        .ok()
+        .with_context(|| format!("{:?} names no host", flags.url))?;
+    let header = |line: &String| {
+        let (name, value) = line
+            .split_once(':')
+            .with_context(|| format!("the header {line:?} must be NAME: VALUE"))?;
+        Ok((name.trim().to_owned(), value.trim().to_owned()))
+    };
+    Ok(Request {
+        tls: scheme == "https",
+        method: flags.method.to_uppercase(),
+        host: authority.host().to_owned(),
+        target: format!("/{}", target.strip_prefix('/').unwrap_or(target)),
+        headers: flags
+            .headers
+            .iter()
+            .map(header)
+            .collect::<anyhow::Result<_>>()?,
+    })
+}
+
+fn describe(explanation: &Explanation, tls: bool) -> String {
+    let rule = |it: &Candidate| format!("{}, {}: {}", it.source, it.path, it.why);
+    let mut lines: Vec<(&str, String)> = Vec::new();
+    lines.push((
+        "Host",
+        explanation
+            .site
+            .as_ref()
+            .map_or("no rule".to_owned(), ToString::to_string),
+    ));
+    if tls {
+        let secret = explanation
+            .certificate
+            .as_ref()
+            .map(|name| format!("Secret {name}"));
+        lines.push((
+            "Certificate",
+            secret.unwrap_or("the self-signed default".to_owned()),
+        ));
+    }
+    lines.extend(explanation.winner.iter().map(|it| ("Wins", rule(it))));
+    lines.extend(explanation.losers.iter().map(|it| ("Loses", rule(it))));
+    lines.extend(
+        explanation
+            .policies
+            .iter()
+            .map(|it| ("Policy", it.to_string())),
+    );
+    let total: u64 = explanation
+        .backends
+        .iter()
+        .map(|it| u64::from(it.weight))
+        .sum();
+    for backend in &explanation.backends {
+        let share = f64::from(backend.weight) * 100.0 / total.max(1) as f64;
+        lines.push((
+            "Backend",
+            format!("Service {}, {share:.0}%", backend.service),
+        ));
+        lines.extend(backend.endpoints.iter().map(|it| ("Endpoint", it.clone())));
+    }
+    let answer = explanation.status.zip(explanation.cause.as_ref());
+    lines.extend(answer.map(|(status, cause)| ("Answer", format!("{status}, as {cause}"))));
+    lines.extend(
+        explanation
+            .problems
+            .iter()
+            .map(|it| ("Problem", it.to_string())),
+    );
+    lines
+        .iter()
+        .map(|(label, text)| format!("{label:<12} {text}\n"))
+        .collect()
+}

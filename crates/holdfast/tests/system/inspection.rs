@@ -1,0 +1,205 @@
+//! `holdfast explain`, `holdfast status` and the access log tell what really happens.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use holdfast_testkit::{
+    Certificate, Echo, Launch, Manifests, Request, eventually, isolated, objects, objects::Ingress,
+};
+use serde_json::Value;
+
+use crate::support::{BINARY, Installation};
+
+fn json_of(arguments: &[&str]) -> Result<Value> {
+    let output = Command::new(BINARY)
+        .args(arguments)
+        .args(["-o", "json"])
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+#[test]
+fn explain_agrees_with_haproxy() {
+    isolated(async {
+        let key = |name: &str| format!("holdfast.dev/{name}");
+        let mut all = vec![
+            Ingress::new("paths")
+                .prefix("a.test", "/", "s0")
+                .prefix("a.test", "/api", "s1")
+                .exact("a.test", "/api", "s2")
+                .implementation_specific("a.test", "/ap", "s3")
+                .prefix("a.test", "/gone", "gone")
+                .annotation(&key("server-alias"), "alias.test")
+                .build(),
+            Ingress::new("regex")
+                .annotation(&key("use-regex"), "true")
+                .implementation_specific("a.test", "/api/v[0-9]+", "s3")
+                .build(),
+            Ingress::new("canary")
+                .annotation(&key("canary"), "true")
+                .annotation(&key("canary-by-header"), "x-new")
+                .prefix("a.test", "/", "s2")
+                .build(),
+            Ingress::new("wild")
+                .prefix("*.b.test", "/api", "s1")
+                .default_backend("s2")
+                .build(),
+            Ingress::new("secure")
+                .prefix("x.b.test", "/api", "s0")
+                .tls(&["x.b.test"], "tls")
+                .build(),
+            objects::tls_secret("tls", &Certificate::new(&["x.b.test"])?),
+        ];
+        let mut echoes = Vec::new();
+        for name in ["s0", "s1", "s2", "s3"] {
+            let echo = Echo::start(name).await?;
+            all.extend(objects::backend(name, &[echo.address()]));
+            echoes.push(echo);
+        }
+        let manifests = Manifests::new()?;
+        manifests.write("all.yaml", all)?;
+        let folder = manifests.path().to_string_lossy();
+        let replica = Launch::manifests(BINARY, manifests.path()).start().await?;
+
+        let paths = [
+            "/",
+            "/api",
+            "/api/",
+            "/apix",
+            "/API/V2",
+            "//api/v1",
+            "/x/../%61pi",
+            "/a%2F..%2Fb",
+            "/gone",
+        ];
+        let hosts = [
+            ("http", "A.test"),
+            ("http", "alias.test"),
+            ("http", "y.b.test"),
+            ("http", "x.b.test"),
+            ("https", "x.b.test"),
+            ("http", "other.test"),
+        ];
+        for (scheme, host) in hosts {
+            for (path, flag) in paths
+                .iter()
+                .map(|path| (*path, "no"))
+                .chain([("/", "always")])
+            {
+                let (url, header) = (format!("{scheme}://{host}{path}"), format!("X-New: {flag}"));
+                let told = json_of(&["explain", &url, "-H", &header, "-f", &folder])?;
+                let expected = match (
+                    told["status"].as_u64(),
+                    &told["backends"][0]["endpoints"][0],
+                ) {
+                    (Some(status), _) => status.to_string(),
+                    (None, endpoint) => {
+                        let echo = echoes
+                            .iter()
+                            .find(|echo| *endpoint == echo.address().to_string());
+                        echo.map(|echo| echo.name().to_owned()).unwrap_or_default()
+                    }
+                };
+                let target = if scheme == "https" {
+                    replica.https(host)
+                } else {
+                    replica.http()
+                };
+                let answer = target
+                    .send(&Request::get(host, path).header("x-new", flag))
+                    .await?;
+                assert_eq!(answer.outcome(), expected, "{url} with {header}: {told}");
+                assert_eq!(told["certificate"] == "default/tls", scheme == "https");
+            }
+        }
+        let told = json_of(&["explain", "a.test/api", "-f", &folder])?;
+        assert_eq!(told["losers"][0]["why"], "an exact path wins");
+        assert_eq!(told["problems"][0]["reason"], "MissingService");
+        Ok(())
+    });
+}
+
+#[test]
+fn status_finds_every_replica_through_the_lease() {
+    isolated(async {
+        let installation = Installation::start().await?;
+        let _web = installation.add_site("web").await?;
+        let replicas = installation
+            .replicas(&["a", "b", "c"], |launch| launch)
+            .await?;
+        let cluster = &installation.cluster;
+        let kubeconfig = cluster
+            .kubeconfig(cluster.admin())?
+            .to_string_lossy()
+            .into_owned();
+        let namespace = holdfast_testkit::cluster::NAMESPACE;
+        eventually("three replicas on one digest", async || {
+            let shown = json_of(&[
+                "status",
+                "--kubeconfig",
+                &kubeconfig,
+                "--namespace",
+                namespace,
+            ])?;
+            let shown = shown.as_array().cloned().unwrap_or_default();
+            let digest = replicas[0].status().await?.digest()?;
+            let is_current =
+                |it: &Value| it["digest"] == *digest && it["lag"] == 0 && it["haproxy"].is_string();
+            ensure!(
+                shown.len() == 3 && shown.iter().all(is_current),
+                "{shown:?}"
+            );
+            ensure!(shown.iter().filter(|it| it["role"] == "leader").count() == 1);
+            Ok(())
+        })
+        .await
+    });
+}
+
+#[test]
+fn the_access_log_names_the_route_and_keeps_users_text_as_text() {
+    isolated(async {
+        let web = Echo::start("web").await?;
+        let manifests = Manifests::new()?;
+        let site = objects::ingress("site", "a.test", "web");
+        manifests.write(
+            "all.yaml",
+            objects::backend("web", &[web.address()])
+                .into_iter()
+                .chain([site]),
+        )?;
+        let request = Request::get("a.test", "/x?token=1").header("x-request-id", r#"a"b\c"#);
+        let launch = |form| {
+            Launch::manifests(BINARY, manifests.path())
+                .flag("access-log", form)
+                .start()
+        };
+
+        let replica = launch("json").await?;
+        replica.http().send(&request).await?;
+        let line: Value = serde_json::from_str(&replica.await_log(&["default/site"]).await?)?;
+        assert_eq!(line["endpoint"], web.address().to_string());
+        assert_eq!(
+            (&line["path"], &line["status"]),
+            (&"/x".into(), &200.into())
+        );
+        assert_eq!(line["request_id"], r#"a"b\c"#);
+        assert!(line["total_ms"].is_number());
+
+        let replica = launch("text").await?;
+        replica.http().send(&request).await?;
+        replica
+            .await_log(&[
+                r#"route="default/site""#,
+                "status=200",
+                r#"request_id="a\"b\\c""#,
+            ])
+            .await?;
+        Ok(())
+    });
+}
