@@ -50,11 +50,11 @@ impl Publisher {
             return Err(Lapsed);
         }
         let began = Instant::now();
-        self.translator.take_if(|it| it.settings() != settings);
         let translator = self.translator.get_or_insert_with(|| {
             let served = self.link.newest().unwrap_or_default().config;
             Translator::new(objects, settings.clone(), served)
         });
+        translator.configure(objects, settings);
         translator.touch(objects, touched);
         for replica in self.link.replicas().borrow().values() {
             replica

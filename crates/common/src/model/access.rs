@@ -76,6 +76,9 @@ pub struct ExternalAuth {
 pub struct ClientAuth {
     /// What they must chain to. With none, the site answers 503.
     pub trust: Option<Trust>,
+    /// Two checks are alike if either tag is the same. One stands for the Secret's name and one for
+    /// its content, so that neither a renewal nor a copy in another namespace makes a difference.
+    pub tags: [Name; 2],
     /// What happens without a good one.
     pub mode: ClientAuthMode,
     /// What the subject must match, or the answer is 403.

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{BasicAuth, ExternalAuth, Limits, Template, is_default};
-use crate::value::{HeaderName, HeaderValue, Pattern};
+use crate::value::{HeaderName, HeaderValue, Name, Pattern};
 
 /// One step of a rule. Any may answer the request, and then no later one runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ pub enum Filter {
     Limits(Box<Limits>),
     /// Answers 413 to a declared body of more than this many bytes. Zero lifts every limit.
     BodyLimit(u64),
+    /// Answers 503 unless the site's [`ClientAuth`](super::ClientAuth) is one with these tags.
+    ClientAuth([Name; 2]),
     /// Asks for a user name and password.
     BasicAuth(Box<BasicAuth>),
     /// Asks another server whether to let the request through.

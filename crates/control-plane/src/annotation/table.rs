@@ -213,7 +213,7 @@ pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
         row("auth-signin", Location, "Where a 401 is redirected to, with 302."),
         row("auth-signin-redirect-param", Token, "The parameter that carries the original URL there.").or("rd"),
         row("auth-always-set-cookie", Boolean, "Relays the answer's `Set-Cookie` on errors too.").but("it is always relayed"),
-        row("auth-tls-secret", Object, "A Secret with the `ca.crt`, and perhaps `ca.crl`, to check clients' certificates by. It holds for the whole host.").guard(),
+        row("auth-tls-secret", Object, "A Secret with the `ca.crt`, and perhaps `ca.crl`, to check clients' certificates by. It holds for the whole host, and a younger Ingress that asks for another check answers 503.").guard(),
         row("auth-tls-verify-client", Choice(&["on", "off", "optional", "optional_no_ca"]), "Whether a missing or bad certificate gets 400.").or("on").guard(),
         row("auth-tls-verify-depth", Number(0, 100), "The longest chain.").guard().but(ANY_DEPTH),
         row("auth-tls-match-cn", Pattern, "What the subject must match, or the answer is 403.").guard(),

@@ -21,6 +21,8 @@ const MOST_FETCHES: usize = 16;
 /// The most problems that one reply lists.
 const MOST_PROBLEMS: usize = 16;
 
+static TRANSLATING: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+
 /// A body that is not an `AdmissionReview`.
 #[derive(Debug, thiserror::Error)]
 #[error("the body is not an AdmissionReview with a request")]
@@ -92,13 +94,17 @@ impl Cluster {
             return Verdict::default();
         }
         let data = self.data(ingress, &settings).await;
-        let cache = self.cache.read();
-        let problems = review(
-            ingress,
-            classes.as_ref().unwrap_or(&cache),
-            &data,
-            &settings,
-        );
+        // A large Ingress takes a while, and must leave the Lease's renewals a thread.
+        let _turn = TRANSLATING.acquire().await;
+        let problems = tokio::task::block_in_place(|| {
+            let cache = self.cache.read();
+            review(
+                ingress,
+                classes.as_ref().unwrap_or(&cache),
+                &data,
+                &settings,
+            )
+        });
         verdict(problems, classes.is_none())
     }
 

@@ -15,7 +15,7 @@ use super::{
     canary::Canary,
     claim::{Field, Tier, Wish},
     outcome::{Draft, Outcome},
-    path,
+    path::{self, Regexes},
     policy::{Policy, Upstream},
     sites, tls,
     view::View,
@@ -26,10 +26,20 @@ use crate::{
     resource::{Ingress, IngressBackend, IngressRule, Kind},
 };
 
+const MOST_POLICY_BYTES: usize = 4 << 20;
+
 pub(super) fn translate(ingress: &Ingress, view: &View<'_>) -> Outcome {
     let meta = &ingress.metadata;
     let source = meta.object_name().source(Ingress::KIND);
     let mut draft = Draft::new(source, meta.creation_timestamp.as_deref());
+    if let Some((field, excess)) = excess(ingress) {
+        draft.report(
+            field,
+            Reason::Invalid,
+            format!("it has more than {excess}, so the Ingress is not served; split it"),
+        );
+        return draft.outcome;
+    }
     let mut policy = Policy::read(meta, view, &mut draft);
     let rules = ingress.spec.rules.iter().enumerate();
     let hosts: Vec<Option<HostMatch>> = rules
@@ -49,10 +59,12 @@ pub(super) fn translate(ingress: &Ingress, view: &View<'_>) -> Outcome {
         sites::claim(&hosts, &secured, &policy, &mut draft);
     }
     let mut routes = Routes {
+        regexes: Regexes::new(ingress, &policy.annotations, view),
         ingress,
         view,
         policy,
         secured,
+        policy_bytes: 0,
         draft,
     };
     for (r, (rule, host)) in ingress.spec.rules.iter().zip(hosts).enumerate() {
@@ -67,6 +79,25 @@ pub(super) fn translate(ingress: &Ingress, view: &View<'_>) -> Outcome {
     routes.default_backend(&distinct);
     routes.app_root(&distinct);
     routes.draft.outcome
+}
+
+/// What an Ingress has too much of, if anything. The bounds keep one object from tying a replica up.
+fn excess(ingress: &Ingress) -> Option<(&'static str, &'static str)> {
+    let (rules, tls) = (&ingress.spec.rules, &ingress.spec.tls);
+    if rules
+        .iter()
+        .map(|rule| rule.http.paths.len().max(1))
+        .sum::<usize>()
+        > 5000
+    {
+        Some(("spec.rules", "5,000 paths"))
+    } else if tls.iter().map(|entry| entry.hosts.len()).sum::<usize>() > 5000 {
+        Some(("spec.tls", "5,000 hosts"))
+    } else if tls.iter().filter(|entry| entry.hosts.is_empty()).count() > 16 {
+        Some(("spec.tls", "16 entries without hosts"))
+    } else {
+        None
+    }
 }
 
 pub(super) fn site(host: HostMatch) -> SiteId {
@@ -103,6 +134,9 @@ struct Routes<'a> {
     view: &'a View<'a>,
     policy: Policy<'a>,
     secured: tls::Secured,
+    regexes: Regexes<'a>,
+    /// The size of the filters so far, as each rule gets a copy of them.
+    policy_bytes: usize,
     draft: Draft,
 }
 
@@ -110,13 +144,7 @@ impl Routes<'_> {
     fn paths(&mut self, r: usize, rule: &IngressRule, host: &HostMatch) {
         for (p, entry) in rule.http.paths.iter().enumerate() {
             let field = Field::Path(r, p);
-            let is_regex = path::is_regex(
-                self.ingress,
-                &self.policy.annotations,
-                &rule.host,
-                entry,
-                self.view,
-            );
+            let is_regex = self.regexes.includes(&rule.host, &entry.path);
             let path = path::parse(entry, is_regex, self.view.settings.nginx_compat);
             let Some(path) = self.draft.valid(&field, path) else {
                 continue;
@@ -228,6 +256,16 @@ impl Routes<'_> {
         let is_limited = self.view.settings.nginx_compat;
         rule.filters
             .retain(|filter| is_limited || *filter != Filter::BodyLimit(0));
+        if !rule.filters.is_empty() {
+            self.policy_bytes += serde_json::to_vec(&rule.filters).map_or(0, |json| json.len());
+        }
+        if self.policy_bytes > MOST_POLICY_BYTES && !self.policy.is_closed() {
+            let message =
+                "copied to every path they come to more than 4 MiB, so the later paths answer 503";
+            self.draft
+                .report("metadata.annotations", Reason::Invalid, message);
+            self.policy.close();
+        }
         let route = Route {
             site,
             path,

@@ -105,8 +105,14 @@ impl Translator {
         }
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
-        &self.settings
+    /// Marks all work if the settings differ. The claims stay until that work is redone.
+    pub(crate) fn configure(&mut self, objects: &Objects, settings: &Settings) {
+        if self.settings != *settings {
+            self.settings = settings.clone();
+            self.stale.insert(Unit::Settings);
+            self.stale
+                .extend(objects.ingresses.keys().cloned().map(Unit::Ingress));
+        }
     }
 
     pub(crate) fn translation(&self) -> &Translation {

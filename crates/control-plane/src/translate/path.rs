@@ -1,5 +1,7 @@
 //! What the path of a rule matches.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use holdfast_common::{
     model::PathMatch,
     value::{Invalid, Pattern, UrlPath},
@@ -11,32 +13,54 @@ use crate::{
     resource::{Ingress, IngressPath},
 };
 
-/// Whether a path is a regular expression.
-pub(super) fn is_regex(
-    ingress: &Ingress,
-    annotations: &Annotations<'_>,
-    host: &str,
-    entry: &IngressPath,
-    view: &View<'_>,
-) -> bool {
-    if view.settings.nginx_compat {
-        let mut all = view.regex_ingresses(host).into_iter().chain([ingress]);
-        return all.any(|it| has_regexes(it, &Annotations::parse(&it.metadata, view.settings)));
+/// Knows which paths of one Ingress are regular expressions.
+pub(super) struct Regexes<'a> {
+    view: &'a View<'a>,
+    asks_itself: bool,
+    is_canary: bool,
+    /// The paths of the Ingresses that ask for them, for each host where others have a say.
+    of_others: BTreeMap<String, BTreeSet<&'a str>>,
+}
+
+impl<'a> Regexes<'a> {
+    pub(super) fn new(
+        ingress: &Ingress,
+        annotations: &Annotations<'_>,
+        view: &'a View<'a>,
+    ) -> Self {
+        Self {
+            view,
+            asks_itself: has_regexes(ingress, annotations),
+            is_canary: annotations.is_on("canary"),
+            of_others: BTreeMap::new(),
+        }
     }
-    if !annotations.is_on("canary") {
-        return has_regexes(ingress, annotations);
+
+    /// A canary's path is read as its main Ingress reads it. With `--nginx-compat`, one Ingress
+    /// decides for the whole host.
+    pub(super) fn includes(&mut self, host: &str, path: &str) -> bool {
+        let (view, settings) = (self.view, self.view.settings);
+        if self.asks_itself || !(self.is_canary || settings.nginx_compat) {
+            return self.asks_itself;
+        }
+        let paths = self.of_others.entry(host.to_owned()).or_insert_with(|| {
+            let others = view.regex_ingresses(host).into_iter();
+            let others =
+                others.filter(|it| has_regexes(it, &Annotations::parse(&it.metadata, settings)));
+            let rules = others
+                .flat_map(|it| &it.spec.rules)
+                .filter(|rule| rule.host == host);
+            rules
+                .flat_map(|rule| &rule.http.paths)
+                .map(|entry| &*entry.path)
+                .collect()
+        });
+        if settings.nginx_compat {
+            !paths.is_empty()
+        } else {
+            paths.contains(path)
+        }
     }
-    // A canary's path is read as its main Ingress reads it.
-    view.regex_ingresses(host).into_iter().any(|main| {
-        let mut paths = main
-            .spec
-            .rules
-            .iter()
-            .filter(|it| it.host == host)
-            .flat_map(|it| &it.http.paths);
-        paths.any(|it| it.path == entry.path)
-            && has_regexes(main, &Annotations::parse(&main.metadata, view.settings))
-    })
 }
 
 /// A rewrite to the very path does nothing, and so asks for no regular expression.

@@ -74,7 +74,7 @@ fn settle_site<'a>(
     });
     let mut guards = wishes
         .clone()
-        .filter(|(_, site)| site.client_auth.is_some());
+        .filter(|(_, site)| site.client_auth.is_some() && site.stand_in.is_none());
     if let Some((winner, _)) = guards.next() {
         outcome
             .problems
@@ -127,7 +127,7 @@ fn conflict(winner: &Claim, loser: &Claim) -> Option<Problem> {
         (Wish::ServerName(won), Wish::ServerName(lost)) if won != lost => {
             format!("sets the certificate of {}", lost.id.host)
         }
-        (Wish::Site(won), Wish::Site(lost)) if won.client_auth != lost.client_auth => {
+        (Wish::Site(won), Wish::Site(lost)) if !checks_alike(won, lost) => {
             format!("sets the client certificates of {}", lost.id.host)
         }
         (Wish::Passthrough(won), Wish::Passthrough(lost)) if won != lost => {
@@ -140,6 +140,11 @@ fn conflict(winner: &Claim, loser: &Claim) -> Option<Problem> {
         Reason::Conflict,
         format!("{holder} already {what}, so this one is not served"),
     )
+}
+
+fn checks_alike(one: &Site, other: &Site) -> bool {
+    let both = one.client_auth.as_ref().zip(other.client_auth.as_ref());
+    both.is_some_and(|(one, other)| one.tags.iter().zip(&other.tags).any(|(a, b)| a == b))
 }
 
 /// Names the winner, unless it is in a namespace that the loser's owner may not read.

@@ -1,7 +1,7 @@
 //! The hosts of an Ingress, and those that stand in for them.
 
 use holdfast_common::{
-    model::{ServerName, Site, StandIn},
+    model::{ClientAuth, ServerName, Site, StandIn},
     value::{HostMatch, Hostname},
 };
 
@@ -49,6 +49,7 @@ pub(super) fn claim(
                     StandIn::Redirect(name.clone()),
                     host,
                     secured,
+                    None,
                     draft,
                 );
             }
@@ -56,7 +57,14 @@ pub(super) fn claim(
     }
     if let Some(host) = first {
         for alias in annotations.hosts("server-alias").unwrap_or_default() {
-            stand_in(alias, StandIn::Alias(host.clone()), host, secured, draft);
+            stand_in(
+                alias,
+                StandIn::Alias(host.clone()),
+                host,
+                secured,
+                policy.client_auth.clone(),
+                draft,
+            );
         }
     }
 }
@@ -71,7 +79,14 @@ pub(super) fn claim_any(draft: &mut Draft) {
 }
 
 /// It yields to any Ingress that has rules, or a certificate, for that very name.
-fn stand_in(name: HostMatch, role: StandIn, of: &HostMatch, secured: &Secured, draft: &mut Draft) {
+fn stand_in(
+    name: HostMatch,
+    role: StandIn,
+    of: &HostMatch,
+    secured: &Secured,
+    client_auth: Option<Box<ClientAuth>>,
+    draft: &mut Draft,
+) {
     let id = site(name);
     if let Some(certificate) = secured.get(of).cloned().flatten() {
         let id = id.clone();
@@ -85,6 +100,7 @@ fn stand_in(name: HostMatch, role: StandIn, of: &HostMatch, secured: &Secured, d
     draft.claim(
         Wish::Site(Site {
             stand_in,
+            client_auth,
             ..Site::new(id, false)
         }),
         Tier::Last,

@@ -214,6 +214,50 @@ fn an_ingress_waits_for_its_secret_to_be_fetched() {
 }
 
 #[test]
+fn new_settings_withdraw_nothing_while_their_secret_is_fetched() {
+    let mut settings = Settings {
+        nginx_compat: true,
+        ..Settings::default()
+    };
+    let mut follower = Follower::new(Objects::default(), &settings, Config::default());
+    let before = follower.apply([]).clone();
+    settings.default_certificate = "default/c".parse().ok();
+    follower.translator.configure(&follower.objects, &settings);
+    assert_eq!(follower.apply([]), &before);
+    assert_eq!(
+        follower
+            .apply([Update::Put(tls_secret("c", 0))])
+            .config
+            .len(),
+        before.config.len() + 2
+    );
+}
+
+#[test]
+fn an_ingress_beyond_the_bounds_is_named() {
+    let path = json!({"path": "/", "backend": {"service": {"name": "s", "port": {"number": 80}}}});
+    let allow = json!({"holdfast.dev/allowlist-source-range": "192.0.2.1,".repeat(9000)});
+    for (paths, annotations, words) in [(5001, json!({}), "5,000 paths"), (40, allow, "4 MiB")] {
+        let mut follower = Follower::new(
+            Objects::standalone(),
+            &Settings::default(),
+            Config::default(),
+        );
+        let problems = &follower
+            .apply([Update::Put(object::<Ingress>(json!({
+                "metadata": {"name": "large", "annotations": annotations},
+                "spec": {"rules": [{"http": {"paths": vec![&path; paths]}}]},
+            })))])
+            .problems;
+        assert!(
+            problems
+                .iter()
+                .any(|it| it.reason == Reason::Invalid && it.message.contains(words))
+        );
+    }
+}
+
+#[test]
 fn the_last_good_certificate_survives_a_bad_secret_and_a_new_holder() {
     let mut follower = Follower::with_one_tls_host(Objects::standalone());
     let good = follower

@@ -31,6 +31,17 @@ pub(super) fn translate(
     let mut secured = Secured::new();
     // Each wish is ranked by how plainly the Ingress asks for it, and the plainest is claimed.
     let mut wishes: Vec<(u8, HostMatch, Name, Option<Field>)> = Vec::new();
+    let mut below: BTreeMap<HostMatch, Vec<&HostMatch>> = BTreeMap::new();
+    for host in hosts.iter().filter(|_| !ingress.spec.tls.is_empty()) {
+        if let HostMatch::Exact(name) = host
+            && let Some(parent) = name.parent()
+        {
+            below
+                .entry(HostMatch::Wildcard(parent))
+                .or_default()
+                .push(host);
+        }
+    }
     for (t, entry) in ingress.spec.tls.iter().enumerate() {
         let field = Field::TlsSecret(t);
         let secret = Some(&entry.secret_name).filter(|name| !name.is_empty());
@@ -51,7 +62,7 @@ pub(super) fn translate(
             // Many namespaces hold copies of one wildcard, which is no conflict worth telling.
             let is_used = hosts.contains(&listed) || matches!(listed, HostMatch::Exact(_));
             wish(0, &listed, is_used.then(|| field.clone()));
-            for host in hosts.iter().filter(|host| listed.covers(host)) {
+            for host in below.remove(&listed).unwrap_or_default() {
                 wish(1, host, Some(field.clone()));
             }
         }

@@ -1,30 +1,57 @@
 //! Checks a user name and password against the snapshot's hashes.
 
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use holdfast_common::{
     Snapshot, content_id,
     model::Passwords,
-    value::{HashScheme, PasswordHash},
+    value::{HashScheme, Name, PasswordHash},
 };
 use http::{HeaderMap, HeaderValue, StatusCode, header::AUTHORIZATION};
 use md5::{Digest, Md5};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use sha_crypt::{PasswordVerifier, ShaCrypt};
-use tokio::sync::{Semaphore, watch};
+use tokio::{
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore, watch},
+    time::timeout,
+};
 
 /// The cost of some schemes grows with the password's length.
 const LONGEST_PASSWORD: usize = 256;
+/// How long a request waits for its turn.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Checker {
     snapshots: watch::Receiver<Option<Snapshot>>,
     /// Hashing is slow on purpose, and guessing must not take every core from the traffic.
-    hashing: Semaphore,
+    hashing: Arc<Semaphore>,
+    /// One turn for each set of passwords in use, so that guessing at one holds up no other.
+    turns: Mutex<HashMap<Name, Arc<Semaphore>>>,
 }
 
 impl Checker {
     pub(super) fn new(snapshots: watch::Receiver<Option<Snapshot>>) -> Self {
-        let hashing = Semaphore::new(2);
-        Self { snapshots, hashing }
+        Self {
+            snapshots,
+            hashing: Arc::new(Semaphore::new(2)),
+            turns: Mutex::default(),
+        }
+    }
+
+    async fn turn(&self, name: Name) -> Option<[OwnedSemaphorePermit; 2]> {
+        let own = {
+            let mut turns = self.turns.lock().await;
+            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+            turns
+                .entry(name)
+                .or_insert_with(|| Arc::new(Semaphore::new(1)))
+                .clone()
+        };
+        Some([
+            own.acquire_owned().await.ok()?,
+            self.hashing.clone().acquire_owned().await.ok()?,
+        ])
     }
 
     pub(super) async fn check(&self, name: &HeaderValue, headers: &HeaderMap) -> StatusCode {
@@ -38,9 +65,12 @@ impl Checker {
         let Some((hash, password)) = found else {
             return StatusCode::UNAUTHORIZED;
         };
-        let _turn = self.hashing.acquire().await;
-        match tokio::task::spawn_blocking(move || matches(&hash, &password)).await {
-            Ok(true) => StatusCode::OK,
+        let Ok(turn) = timeout(PATIENCE, self.turn(passwords.name)).await else {
+            return StatusCode::SERVICE_UNAVAILABLE;
+        };
+        // The turn lasts as long as the work, even if the client has left.
+        match tokio::task::spawn_blocking(move || (matches(&hash, &password), turn)).await {
+            Ok((true, _)) => StatusCode::OK,
             _ => StatusCode::UNAUTHORIZED,
         }
     }

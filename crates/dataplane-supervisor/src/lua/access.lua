@@ -109,6 +109,9 @@ function access.basic_auth(auth, request)
   known[key], known_count = true, known_count + 1
 end
 
+-- Grows with each subrequest. An `auth-url` that leads back to its own route would never end.
+local DEPTH = "x-holdfast-depth"
+
 -- Headers about the client's own connection and body, and those that steer the agent.
 local NOT_FORWARDED = {
   "connection", "content-length", "expect", "keep-alive", "te", "transfer-encoding", "upgrade",
@@ -126,7 +129,14 @@ local function subrequest_headers(auth, request)
   for _, name in ipairs(NOT_FORWARDED) do
     headers[name] = nil
   end
-  local lines = { "x-holdfast-url: " .. template.expand(auth.url, request) }
+  headers[DEPTH] = { [0] = (request:header(DEPTH) or "") .. "i" }
+  -- Anyone can make an alias, so `$host` is the host that the alias stands for.
+  local asker = request
+  if request.alias then
+    local host = request.site.key:match("/(.*):")
+    asker = setmetatable({ named_host = host }, { __index = request })
+  end
+  local lines = { "x-holdfast-url: " .. template.expand(auth.url, asker) }
   for name, values in pairs(headers) do
     for index = 0, #values do
       lines[#lines + 1] = name .. ": " .. values[index]
@@ -140,7 +150,9 @@ end
 ---@return boolean? answered
 function access.external_auth(auth, request)
   local status, headers = 200, {}
-  if not skips_authentication(request) then
+  if #(request:header(DEPTH) or "") >= 2 then
+    status = 508
+  elseif not skips_authentication(request) then
     status, headers = agent.ask(auth.method, subrequest_headers(auth, request))
   end
   if headers["set-cookie"] then

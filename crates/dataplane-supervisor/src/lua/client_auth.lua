@@ -18,7 +18,7 @@ local function verdict(txn)
     return "NONE"
   end
   -- A resumed session keeps its verdict even if that was reached for another host. The frontend
-  -- tracks a session only if this very host has seen the certificate in a full handshake.
+  -- tracks a session only if this very host has accepted the certificate in a full handshake.
   local is_own = holds(txn.f:sc_tracked(1))
   local errors = txn.f:ssl_c_verify() + txn.f:ssl_c_err() + txn.f:ssl_c_ca_err()
   return is_own and errors == 0 and "SUCCESS" or "FAILED"
@@ -32,6 +32,14 @@ local function escaped_pem(txn)
 end
 
 local client_auth = {}
+
+---Whether two checks are alike: by the Secret that they name, or else by its content.
+---@param tags string[]
+---@param auth {tags: string[]}?
+---@return boolean
+function client_auth.is_alike(tags, auth)
+  return auth ~= nil and (auth.tags[1] == tags[1] or auth.tags[2] == tags[2])
+end
 
 ---@param site Site
 ---@param request Request
@@ -47,7 +55,8 @@ function client_auth.check(site, request)
   if request:is_acme_challenge() then
     request.is_exempt = true
     return
-  elseif site.closed then
+  -- Through an alias, the handshake went by the alias's own authorities.
+  elseif site.closed or (request.alias and not client_auth.is_alike(auth.tags, request.alias.client_auth)) then
     return request:reply(503, "This route is unavailable.")
   elseif holds(txn.f:ssl_fc()) and txn.sf:ssl_fc_sni():lower() ~= request:host() then
     return request:reply(421, "This host needs a connection of its own.")

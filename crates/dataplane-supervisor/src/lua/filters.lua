@@ -2,6 +2,7 @@
 -- One that has answered the request, or hands it back to the frontend, returns true.
 
 local access = require("access")
+local client_auth = require("client_auth")
 local Request = require("request")
 local template = require("template")
 
@@ -43,6 +44,11 @@ function steps.response_headers(edits, request)
   request:on_response(function(txn)
     apply(txn, "res")
   end)
+end
+
+function steps.client_auth(tags, request)
+  local is_in_force = client_auth.is_alike(tags, request.site.client_auth)
+  return not is_in_force and request:reply(503, "This route is unavailable.")
 end
 
 function steps.respond(status, request)

@@ -33,7 +33,8 @@ local function route(txn)
   if not request:normalise() then
     return request:reply(400, "The path is ambiguous.")
   end
-  local site = router.site(txn:get_var("txn.site"))
+  local site, alias = router.site(txn:get_var("txn.site"))
+  request.site, request.alias = site, alias
   if site.redirect then
     local port = (request:header("host") or ""):match(":%d+$") or ""
     local location = request:scheme() .. "://" .. site.redirect .. port .. request.target

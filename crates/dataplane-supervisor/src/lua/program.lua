@@ -75,7 +75,10 @@ program.load = program.cached(function(id)
 end)
 
 -- Bounds backtracking, so that one pattern cannot stall the other hosts of its thread.
-program.BOUND = "(*LIMIT_MATCH=100000)"
+program.BOUND = "(*LIMIT_MATCH=20000)"
+
+-- The limit does not count the scanning within a step, so the text is bounded too.
+program.LONGEST_SUBJECT = 4096
 
 ---@type fun(pattern: string): Regex
 program.regex = program.cached(function(pattern)

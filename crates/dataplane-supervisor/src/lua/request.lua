@@ -7,6 +7,9 @@ local program = require("program")
 ---@field path string decoded, with slashes merged and dot segments resolved
 ---@field target string the path and query, before any rewrite
 ---@field rule table the rule that took it
+---@field site Site
+---@field alias Site? the site of its own host, if that only stands for `site`
+---@field named_host string? in place of its own
 ---@field filters_run integer
 ---@field resume (fun(request: Request): boolean?)? what a paused filter has left to do
 ---@field is_trusted boolean? whether its address stands in for authentication
@@ -145,7 +148,7 @@ end
 
 ---@return string host without a port
 function Request:host()
-  return (self.txn.sc:host_only(self:header("host") or ""):gsub("%.$", ""))
+  return self.named_host or (self.txn.sc:host_only(self:header("host") or ""):gsub("%.$", ""))
 end
 
 ---@return string scheme that the client used, as far as trusted proxies tell
@@ -155,7 +158,10 @@ end
 
 ---@return boolean
 function Request:is_acme_challenge()
-  return self.path:find("^/%.well%-known/acme%-challenge/") ~= nil
+  -- Only the very form that a CA sends, as no backend can take that for another path.
+  local method = self.txn.sf:method()
+  local token = self.target:match("^/%.well%-known/acme%-challenge/[%w._-]*(.?)")
+  return (token == "" or token == "?") and (method == "GET" or method == "HEAD")
 end
 
 ---Runs a step on the response, whether a backend or HAProxy itself makes it.

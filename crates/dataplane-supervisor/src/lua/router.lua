@@ -7,6 +7,9 @@ local sites = Map.new("config/sites.map", Map._str)
 local routes = Map.new("config/routes.map", Map._beg)
 
 local NOT_FOUND = { origin = "", targets = { { backend = "holdfast.not-found", weight = 1 } } }
+local UNDECIDED = { origin = "", targets = {} }
+local TOO_LONG = { origin = "", targets = {}, filters = { { respond = 414 } } }
+local AMBIGUOUS = { origin = "", targets = {}, filters = { { respond = 400 } } }
 
 local router = {}
 
@@ -30,11 +33,15 @@ local read_site = program.cached(function(value)
 end)
 
 ---@param value string
----@return Site
+---@return Site site that serves the request
+---@return Site? alias that led there
 function router.site(value)
   local site = read_site(value)
   local other = site.alias and sites:lookup(site.alias)
-  return other and read_site(other) or site
+  if other then
+    return read_site(other), site
+  end
+  return site
 end
 
 ---@type fun(value: string): {key_length: integer?, rules: table[]}
@@ -55,7 +62,7 @@ local function text_matches(test, text)
   if test.equals or not text then
     return text ~= nil and text == test.equals
   end
-  return program.regex(test.regex):exec(text)
+  return #text <= program.LONGEST_SUBJECT and program.regex(test.regex):exec(text)
 end
 
 ---@param rule table
@@ -100,22 +107,82 @@ local function search(probe, request)
   end
 end
 
+---A match that runs out of steps looks like no match, and would let a request fall to a less
+---restricted rule. So it takes the opposite pattern to say no.
+---@param candidate {pattern: string}
+---@param path string
+---@return boolean? matches nil if it cannot be told
+local function matches(candidate, path)
+  if candidate.opposite == nil then
+    local compiled, opposite = pcall(program.regex, "(?i)^(?!" .. candidate.pattern .. ")")
+    candidate.opposite = compiled and opposite
+  end
+  if not candidate.opposite then
+    -- A pattern that does not compile closes the paths that start as it does, and no others.
+    local start = candidate.pattern:match("^%^?([%w/_-]*)"):lower()
+    if path:sub(1, #start):lower() == start then
+      return nil
+    end
+    return false
+  elseif candidate.opposite:exec(path) then
+    return false
+  end
+  return program.regex(program.anchored(candidate.pattern)):exec(path) or nil
+end
+
 ---@param site Site
+---@param path string
 ---@param request Request
 ---@return table rule
-function router.rule(site, request)
-  local best = search(site.key .. Request.spell(request.path) .. "?", request)
+local function find(site, path, request)
+  local best = search(site.key .. Request.spell(path) .. "?", request)
+  local scanned = 0
   for _, candidate in ipairs(site.patterns) do
     if best and best.rank >= candidate.rank then
       break
+    elseif #path > program.LONGEST_SUBJECT then
+      return TOO_LONG
     end
-    candidate.regex = candidate.regex or program.regex(program.anchored(candidate.pattern))
-    local rule = candidate.regex:exec(request.path) and search(candidate.key, request)
+    -- Other requests get their turn between patterns, however many there are.
+    scanned = scanned + #path
+    if scanned > program.LONGEST_SUBJECT then
+      scanned = 0
+      core.yield()
+    end
+    local verdict = matches(candidate, path)
+    local rule = verdict == nil and UNDECIDED or verdict and search(candidate.key, request)
     if rule then
       return rule
     end
   end
   return best or search(site.unrouted, request) or NOT_FOUND
+end
+
+---@param rule table
+---@return boolean
+local function is_restricted(rule)
+  for _, filter in ipairs(rule.filters or {}) do
+    if filter.sources or filter.basic_auth or filter.external_auth then
+      return true
+    end
+  end
+  return not rule.targets[1]
+end
+
+---@param site Site
+---@param request Request
+---@return table rule
+function router.rule(site, request)
+  local rule = find(site, request.path, request)
+  if not request.path:find(";", 1, true) then
+    return rule
+  end
+  -- Servlet containers drop `;…` from each segment, so a restriction on what is left must hold too.
+  local bare = find(site, (request.path:gsub(";[^/]*", ""):gsub("//+", "/")), request)
+  if bare.origin == rule.origin or not is_restricted(bare) then
+    return rule
+  end
+  return is_restricted(rule) and AMBIGUOUS or bare
 end
 
 return router

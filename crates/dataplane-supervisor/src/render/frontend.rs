@@ -91,6 +91,7 @@ impl Frontend<'_> {
             "accept unless { ssl_c_used }".to_owned(),
             "set-var(sess.subject) ssl_c_s_dn(,0,rfc2253)".to_owned(),
             "set-var(sess.issuer) ssl_c_i_dn(,0,rfc2253)".to_owned(),
+            "accept unless { ssl_c_verify 0 } { ssl_c_err 0 } { ssl_c_ca_err 0 }".to_owned(),
             "set-var-fmt(sess.client) %[ssl_c_der,sha2,base64]%[ssl_fc_sni,lower]".to_owned(),
             format!(
                 "track-sc1 var(sess.client) table {CLIENTS} \
@@ -222,6 +223,7 @@ impl Frontend<'_> {
         ]
     }
 
+    /// An ACME challenge is exempt: its path has `/.`, so the Lua router has decided it by now.
     fn https_redirect(&self) -> Vec<String> {
         if self.tls {
             return Vec::new();
@@ -229,8 +231,7 @@ impl Frontend<'_> {
         vec![
             "redirect location https://%[req.fhdr(host),host_only]%[pathq] code 308 if \
              { var(txn.site),field(2,|) -m str tls } { var(txn.route),field(2,|) -m str with_tls } \
-             !{ req.hdr(x-forwarded-proto,1) -i https } \
-             !{ var(txn.path) -m beg /.well-known/acme-challenge/ }"
+             !{ req.hdr(x-forwarded-proto,1) -i https }"
                 .to_owned(),
         ]
     }

@@ -13,7 +13,11 @@ pub(crate) const INNER: &str = "holdfast.terminate";
 pub(super) const INNER_BIND: &str = "unix@terminate.sock mode 600 accept-proxy";
 
 /// `proxy_protocol` holds the rules that read a PROXY header.
-pub(super) fn sections(environment: &Environment, proxy_protocol: Option<String>) -> String {
+pub(super) fn sections(
+    environment: &Environment,
+    connections: u32,
+    proxy_protocol: Option<String>,
+) -> String {
     let table = ingress_table();
     let binds = environment
         .https_again
@@ -21,6 +25,8 @@ pub(super) fn sections(environment: &Environment, proxy_protocol: Option<String>
         .map(|bind| format!("bind {bind}"));
     let name = "req.ssl_sni,lower";
     let rules = [
+        // Each takes a second place for its hop, and with none left all would wait for ever.
+        format!("maxconn {}", (connections / 2).max(1)),
         "tcp-request inspect-delay 10s".to_owned(),
         "tcp-request content reject unless { req.ssl_hello_type 1 }".to_owned(),
         format!(

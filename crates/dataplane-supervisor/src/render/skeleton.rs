@@ -37,6 +37,12 @@ pub(crate) struct Skeleton {
 }
 
 impl Environment {
+    fn connections(&self, settings: &Settings) -> u32 {
+        settings
+            .max_connections
+            .map_or(self.limits.connections, u32::from)
+    }
+
     pub(crate) fn typical() -> Self {
         Self {
             release: Release(3, 4),
@@ -73,7 +79,11 @@ impl Skeleton {
             true,
             false,
         );
-        text += &passthrough::sections(environment, frontend::proxy_protocol(settings));
+        text += &passthrough::sections(
+            environment,
+            environment.connections(settings),
+            frontend::proxy_protocol(settings),
+        );
         for listener in frame.listeners.values() {
             text += &further_frontend(environment, settings, listener);
         }
@@ -156,12 +166,10 @@ fn backends(release: Release) -> String {
 }
 
 fn global(environment: &Environment, settings: &Settings) -> String {
-    let Limits {
-        threads,
-        connections,
-    } = environment.limits;
-    let threads = settings.threads.map_or(threads, u32::from);
-    let connections = settings.max_connections.map_or(connections, u32::from);
+    let threads = settings
+        .threads
+        .map_or(environment.limits.threads, u32::from);
+    let connections = environment.connections(settings);
     let mut lines = vec![
         format!("nbthread {threads}"),
         format!("maxconn {connections}"),

@@ -9,6 +9,7 @@ use holdfast_common::{
     },
     value::{HeaderName, HeaderValue, Name, PasswordHash},
 };
+use serde_json::json;
 
 use super::{Reader, fill};
 use crate::{
@@ -76,10 +77,17 @@ impl Reader<'_, '_> {
         let read = |_: &Reference, contents: &Contents| certificate::trust(&contents.values);
         let trust = self.data("auth-tls-secret", DataKind::Secret, true, read);
         let variables = Variables::of(self.meta);
+        let subject = annotations.pattern("auth-tls-match-cn");
+        let secret = self.object("auth-tls-secret").map(|it| it.to_string());
+        let tags = [
+            json!([mode, subject, secret]),
+            json!([mode, subject, trust]),
+        ];
         Some(Box::new(ClientAuth {
+            tags: tags.map(|it| Name::of_content(&[it.to_string().as_bytes()])),
             trust: trust.filter(|_| !is_broken),
             mode,
-            subject: annotations.pattern("auth-tls-match-cn"),
+            subject,
             pass_certificate: annotations.is_on("auth-tls-pass-certificate-to-upstream"),
             error_page: annotations.filled("auth-tls-error-page", &variables),
         }))

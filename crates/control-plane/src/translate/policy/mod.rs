@@ -102,6 +102,8 @@ impl<'a> Policy<'a> {
             authentication::external(annotations, &self.auth_headers, variables),
         ];
         let mut filters = vec![
+            // An older Ingress of the host may have set another check.
+            (self.client_auth.as_ref()).map(|auth| Filter::ClientAuth(auth.tags.clone())),
             headers(&self.response_headers, variables).map(Filter::ResponseHeaders),
             access::sources(annotations, guards.iter().any(Option::is_some)),
             access::cors(annotations),
