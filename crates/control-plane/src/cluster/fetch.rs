@@ -25,6 +25,7 @@ use crate::{
 };
 
 const CALL: Duration = Duration::from_secs(10);
+const MOST_FAILURES: u32 = 10;
 const AT_ONCE: usize = 16;
 
 pub(super) enum Demand {
@@ -51,9 +52,27 @@ enum Stage {
 struct Wanted {
     stages: HashMap<ObjectName, Stage>,
     queue: VecDeque<ObjectName>,
+    /// Those that have never been delivered, with how often the API has answered 500 for each.
+    undelivered: HashMap<ObjectName, u32>,
 }
 
 impl Wanted {
+    /// What to deliver. A first render waits for every object, so one that the API keeps failing
+    /// on, as when it cannot decrypt it, must count as unreadable in the end.
+    fn settle(&mut self, name: &ObjectName, fetched: Result<Data, CallError>) -> Option<Data> {
+        let data = match fetched {
+            Ok(data) => data,
+            Err(error) => {
+                let failures = self.undelivered.get_mut(name)?;
+                *failures += u32::from(error.code() == Some(500));
+                let fault = || Data::Unreadable("the API server fails to read it".to_owned());
+                (*failures >= MOST_FAILURES).then(fault)?
+            }
+        };
+        self.undelivered.remove(name);
+        Some(data)
+    }
+
     fn refresh(&mut self, name: &ObjectName) {
         match self.stages.get_mut(name) {
             Some(stage @ Stage::Idle) => {
@@ -79,8 +98,7 @@ pub(super) async fn serve<K: Kind>(
     let watching = notice_changes(api::<K>(&client, namespace.as_ref()), description, signal);
     let serving = async {
         let mut wanted = Wanted::default();
-        let mut calls: FuturesUnordered<BoxFuture<'_, (ObjectName, Option<Data>)>> =
-            FuturesUnordered::new();
+        let mut calls: FuturesUnordered<BoxFuture<'_, Fetched>> = FuturesUnordered::new();
         // Fetching before the watch has its starting point would only have to be done again.
         signals.recv().await;
         loop {
@@ -88,9 +106,13 @@ pub(super) async fn serve<K: Kind>(
                 demand = demands.recv() => match demand {
                     Some(Demand::Want(name)) => {
                         wanted.stages.entry(name.clone()).or_insert(Stage::Idle);
+                        wanted.undelivered.insert(name.clone(), 0);
                         wanted.refresh(&name);
                     }
-                    Some(Demand::Forget(name)) => _ = wanted.stages.remove(&name),
+                    Some(Demand::Forget(name)) => {
+                        wanted.stages.remove(&name);
+                        wanted.undelivered.remove(&name);
+                    }
                     None => return,
                 },
                 Some(signal) = signals.recv() => match signal {
@@ -102,10 +124,10 @@ pub(super) async fn serve<K: Kind>(
                 },
                 Some((name, data)) = calls.next() => {
                     let Some(stage) = wanted.stages.get_mut(&name) else { continue };
-                    if std::mem::replace(stage, Stage::Idle) != Stage::Fetching || data.is_none() {
+                    if std::mem::replace(stage, Stage::Idle) != Stage::Fetching || data.is_err() {
                         wanted.refresh(&name);
                     }
-                    if let Some(data) = data {
+                    if let Some(data) = wanted.settle(&name, data) {
                         let object = Object::Data(Reference { kind, name }, data);
                         _ = out.send(Message::Update(Update::Put(object))).await;
                     }
@@ -127,9 +149,11 @@ pub(super) async fn serve<K: Kind>(
     }
 }
 
-async fn fetch_or_pause<K: Kind>(client: &Client, name: ObjectName) -> (ObjectName, Option<Data>) {
-    let data = fetch::<K>(client, &name, CALL).await;
-    if data.is_none() {
+type Fetched = (ObjectName, Result<Data, CallError>);
+
+async fn fetch_or_pause<K: Kind>(client: &Client, name: ObjectName) -> Fetched {
+    let data = try_fetch::<K>(client, &name, CALL).await;
+    if data.is_err() {
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
     (name, data)
@@ -141,20 +165,28 @@ pub(super) async fn fetch<K: Kind>(
     name: &ObjectName,
     limit: Duration,
 ) -> Option<Data> {
+    try_fetch::<K>(client, name, limit).await.ok()
+}
+
+async fn try_fetch<K: Kind>(
+    client: &Client,
+    name: &ObjectName,
+    limit: Duration,
+) -> Result<Data, CallError> {
     let api = api::<K>(client, Some(&name.namespace));
     match within(limit, api.get(name.name.as_str())).await {
         Ok(Wire {
             object: Ok(Object::Data(_, data)),
             ..
-        }) => Some(data),
-        Ok(_) => Some(Data::Unreadable("it cannot be decoded".to_owned())),
-        Err(error) => match error.code()? {
-            404 => Some(Data::Missing),
-            403 => Some(Data::Unreadable(format!(
+        }) => Ok(data),
+        Ok(_) => Ok(Data::Unreadable("it cannot be decoded".to_owned())),
+        Err(error) => match error.code() {
+            Some(404) => Ok(Data::Missing),
+            Some(403) => Ok(Data::Unreadable(format!(
                 "Holdfast may not read it; grant its ServiceAccount get, list and watch on {}",
                 K::PLURAL
             ))),
-            _ => None,
+            _ => Err(error),
         },
     }
 }
@@ -226,4 +258,29 @@ async fn watch_once<K: Kind>(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(code: u16) -> Result<Data, CallError> {
+        Err(kube::Error::Api(Box::new(
+            kube::core::Status::failure("", "").with_code(code),
+        ))
+        .into())
+    }
+
+    #[test]
+    fn only_an_object_that_never_came_is_given_up_on() {
+        let name: ObjectName = "a/b".parse().unwrap();
+        let mut wanted = Wanted::default();
+        wanted.undelivered.insert(name.clone(), 0);
+        let mut delivered = |code: u16| {
+            (0..30)
+                .filter_map(|_| wanted.settle(&name, failure(code)))
+                .count()
+        };
+        assert_eq!([delivered(503), delivered(500), delivered(500)], [0, 1, 0]);
+    }
 }
