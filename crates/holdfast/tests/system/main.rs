@@ -13,6 +13,7 @@ mod errors;
 mod faults;
 mod forwarding;
 mod inspection;
+mod isolation;
 mod leadership;
 mod manifests;
 mod matching;
