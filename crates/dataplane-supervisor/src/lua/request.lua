@@ -175,6 +175,24 @@ function Request:on_response(step)
   table.insert(self.on_responses, step)
 end
 
+---Stands in for the transaction, so that the steps of `on_response` can edit a reply.
+---@param reply Reply
+---@return table
+local function as_response(reply)
+  local http = {}
+  function http.res_add_header(_, name, value)
+    reply:add_header(name, value)
+  end
+  function http.res_del_header(_, name)
+    reply:del_header(name)
+  end
+  function http.res_set_header(_, name, value)
+    reply:del_header(name)
+    reply:add_header(name, value)
+  end
+  return { http = http }
+end
+
 ---Answers the request here.
 ---@param status integer
 ---@param message string?
@@ -188,6 +206,11 @@ function Request:reply(status, message, headers)
   end
   for name, value in pairs(headers or {}) do
     reply:add_header(name, value)
+  end
+  -- `done` runs the response rules at once, and Lua that is entered from within Lua crashes HAProxy.
+  self.txn:unset_var("txn.respond")
+  for _, step in ipairs(self.on_responses or {}) do
+    step(as_response(reply))
   end
   self.txn:done(reply)
   return true
