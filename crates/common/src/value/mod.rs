@@ -42,6 +42,7 @@ mod name;
 mod password;
 mod path;
 mod pattern;
+mod pcre;
 mod pem;
 
 pub use header::{HeaderName, HeaderValue};

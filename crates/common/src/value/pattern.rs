@@ -1,6 +1,6 @@
 //! Regular expressions.
 
-use super::{Invalid, at_most};
+use super::{Invalid, at_most, pcre};
 
 checked_text! {
     /// A Perl-style regular expression of up to 1,024 bytes that is known to parse.
@@ -32,7 +32,9 @@ impl Pattern {
             ));
         }
         match fancy_regex::Expr::parse_tree(text) {
-            Ok(_) => Ok(Self(text.into())),
+            Ok(_) => pcre::check(text)
+                .map(|()| Self(text.into()))
+                .map_err(|cause| Invalid::new(text, cause)),
             Err(error) => Err(Invalid::new(
                 text,
                 format!("is not a regular expression: {error}"),
