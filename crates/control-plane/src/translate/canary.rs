@@ -45,11 +45,9 @@ impl Canary {
         let canary = backend.target(affinity);
 
         let Selection { weight, total, .. } = self.selection;
-        // A canary that is given nothing any more must lose its sessions too.
-        let is_reachable = weight > 0 || !self.selection.conditions.is_empty();
-        let sticky = [(usual, weight < total), (&canary, is_reachable)].into_iter();
-        let sticky = sticky
-            .filter_map(|(target, keeps)| Some((holds_cookie(target).filter(|_| keeps)?, target)));
+        // As in ingress-nginx, a session stays where it is even once that side has no share.
+        let sticky = [usual, &canary].into_iter();
+        let sticky = sticky.filter_map(|target| Some((holds_cookie(target)?, target)));
         let conditions = self.selection.conditions.iter();
         let chosen = conditions
             .map(|(condition, taken)| (condition.clone(), if *taken { &canary } else { usual }));

@@ -176,10 +176,17 @@ fn rewrite(
         .filter_map(|(name, value)| Some((HeaderName::fixed(name), value?)));
     let headers = headers(&named.collect::<Vec<_>>(), variables);
     let target = target.map(|target| match target.is_absolute() {
-        true => Filter::Redirect {
-            status: 302,
-            location: target.fill(variables),
-        },
+        true => {
+            let has_query = target.outline().contains('?');
+            let mut location = target.fill(variables);
+            if !has_query {
+                location.0.extend([Part::QueryMark, Part::Query]);
+            }
+            Filter::Redirect {
+                status: 302,
+                location,
+            }
+        }
         false => Filter::Rewrite(target.fill(variables)),
     });
     [target, headers.map(Filter::RequestHeaders)]
