@@ -18,6 +18,8 @@ use crate::{
 const CALL: Duration = Duration::from_secs(1);
 /// The most Secrets that one review looks for.
 const MOST_FETCHES: usize = 16;
+/// The most JSON values in a review. Parsed, a small one takes a hundred times its size.
+const MOST_VALUES: usize = 100_000;
 /// The most problems that one reply lists.
 const MOST_PROBLEMS: usize = 16;
 
@@ -25,7 +27,7 @@ static TRANSLATING: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1
 
 /// A body that is not an `AdmissionReview`.
 #[derive(Debug, thiserror::Error)]
-#[error("the body is not an AdmissionReview with a request")]
+#[error("the body is not an AdmissionReview with a request, or holds over 100,000 values")]
 pub struct NotAReview;
 
 #[derive(Deserialize)]
@@ -55,6 +57,9 @@ struct Verdict {
 impl Cluster {
     /// Answers an `AdmissionReview`. It changes nothing, so a dry run needs no care.
     pub async fn review(&self, body: &[u8]) -> Result<Value, NotAReview> {
+        if count_values(body) > MOST_VALUES {
+            return Err(NotAReview);
+        }
         let Review { request } = serde_json::from_slice(body).map_err(|_| NotAReview)?;
         let uid = request.uid.clone();
         let verdict = match candidate(request) {
@@ -132,6 +137,21 @@ impl Cluster {
         });
         join_all(fetches).await.into_iter().collect()
     }
+}
+
+/// Counts the members of all arrays and objects in JSON, without building any.
+fn count_values(body: &[u8]) -> usize {
+    let (mut count, mut in_string, mut escaped) = (0, false, false);
+    for byte in body {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' | b',' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// The Ingress to judge, unless the request is one that is always admitted.
