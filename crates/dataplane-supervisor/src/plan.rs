@@ -56,6 +56,13 @@ pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Pla
                     return Plan::Reload(ReloadReason::NewBackend);
                 }
             }
+            // An older HAProxy resumes a TLS session whatever is trusted by then, so a revoked
+            // client would stay in.
+            DiffItem::Add(Resource::Authorities(_) | Resource::Revocations(_), _)
+                if !release.adds_backends() =>
+            {
+                return Plan::Reload(ReloadReason::Skeleton);
+            }
             DiffItem::Add(resource, _) if running.retired.contains(resource) => {
                 script.prepare.extend(command::enable(resource));
             }

@@ -46,7 +46,7 @@ pub struct Applied {
 /// Why HAProxy was reloaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReloadReason {
-    /// A setting or a listening port changed.
+    /// A setting or a listening port changed, or on HAProxy older than 3.4, what is trusted.
     Skeleton,
     /// HAProxy older than 3.4 met a new backend.
     NewBackend,
