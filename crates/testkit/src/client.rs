@@ -5,15 +5,16 @@ mod http2;
 mod tls;
 mod websocket;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 pub use self::http1::Connection;
 pub use self::websocket::WebSocket;
+use crate::Certificate;
 use crate::echo::{self, Echoed};
 use crate::wait::PATIENCE;
 
@@ -26,6 +27,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub struct Target {
     address: SocketAddr,
     server_name: Option<String>,
+    source: Option<IpAddr>,
+    identity: Option<Certificate>,
 }
 
 impl Target {
@@ -34,15 +37,29 @@ impl Target {
         Self {
             address,
             server_name: None,
+            source: None,
+            identity: None,
         }
     }
 
     /// Connects with TLS and accepts any certificate. An IP address as the name sends no SNI.
     pub fn tls(address: SocketAddr, server_name: &str) -> Self {
         Self {
-            address,
             server_name: Some(server_name.to_owned()),
+            ..Self::plain(address)
         }
+    }
+
+    /// Connects from this local address.
+    pub fn from_source(mut self, source: impl Into<IpAddr>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// Shows this certificate if the server asks for one.
+    pub fn with_identity(mut self, identity: &Certificate) -> Self {
+        self.identity = Some(identity.clone());
+        self
     }
 
     /// Where it connects.
@@ -86,7 +103,13 @@ impl Target {
             .server_name
             .as_deref()
             .context("this target has no TLS")?;
-        let stream = in_time(tls::connect(self.socket().await?, name, "http/1.1")).await?;
+        let stream = in_time(tls::connect(
+            self.socket().await?,
+            name,
+            "http/1.1",
+            self.identity.as_ref(),
+        ))
+        .await?;
         Ok(stream
             .get_ref()
             .1
@@ -98,13 +121,26 @@ impl Target {
     async fn open(&self, protocol: &str) -> Result<Box<dyn Stream>> {
         let socket = self.socket().await?;
         Ok(match &self.server_name {
-            Some(name) => Box::new(in_time(tls::connect(socket, name, protocol)).await?),
+            Some(name) => Box::new(
+                in_time(tls::connect(socket, name, protocol, self.identity.as_ref())).await?,
+            ),
             None => Box::new(socket),
         })
     }
 
+    async fn dial(&self) -> Result<TcpStream> {
+        let socket = match self.address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        if let Some(source) = self.source {
+            socket.bind((source, 0).into())?;
+        }
+        Ok(socket.connect(self.address).await?)
+    }
+
     async fn socket(&self) -> Result<TcpStream> {
-        let socket = in_time(async { Ok(TcpStream::connect(self.address).await?) })
+        let socket = in_time(self.dial())
             .await
             .with_context(|| format!("cannot connect to {}", self.address))?;
         socket.set_nodelay(true)?;

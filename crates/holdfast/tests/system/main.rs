@@ -3,11 +3,13 @@
 //! These are one test target because each target costs a link of the whole workspace. A test uses a
 //! folder of manifests unless it is about the cluster, and runs in a network of its own.
 
+mod annotations;
 mod backends;
 mod bad_objects;
 mod certificates;
 mod changes;
 mod chart;
+mod check;
 mod classes;
 mod errors;
 mod faults;
@@ -25,3 +27,4 @@ mod standby;
 mod state;
 mod status;
 mod support;
+mod webhook;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -15,16 +16,23 @@ pub(super) async fn connect(
     socket: TcpStream,
     name: &str,
     protocol: &str,
+    identity: Option<&crate::Certificate>,
 ) -> Result<TlsStream<TcpStream>> {
     let builder = rustls::ClientConfig::builder_with_provider(crate::certificate::provider())
         .with_safe_default_protocol_versions()?;
     let verifier = Arc::new(AnyChain(
         builder.crypto_provider().signature_verification_algorithms,
     ));
-    let mut config = builder
+    let builder = builder
         .dangerous()
-        .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth();
+        .with_custom_certificate_verifier(verifier);
+    let mut config = match identity {
+        Some(identity) => {
+            let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes())?;
+            builder.with_client_auth_cert(identity.chain.clone(), key)?
+        }
+        None => builder.with_no_client_auth(),
+    };
     config.alpn_protocols = vec![protocol.into()];
     let stream = TlsConnector::from(Arc::new(config))
         .connect(ServerName::try_from(name.to_owned())?, socket)

@@ -1,0 +1,76 @@
+//! A backend whose answers a test decides.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use holdfast_testkit::{echo, namespace};
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+pub(super) type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
+
+/// The SNI of a request's connection, as an extension of the request.
+#[derive(Clone)]
+pub(super) struct Sni(pub(super) Option<String>);
+
+/// An address of the test's own network at which nothing listens yet.
+pub(super) fn vacant() -> SocketAddr {
+    (namespace::next_ipv4(), echo::PORT).into()
+}
+
+/// An empty answer, with headers as `name: value`.
+pub(super) fn reply(status: u16, headers: &[&str]) -> Result<Reply> {
+    let pairs = headers.iter().filter_map(|line| line.split_once(": "));
+    let head = pairs.fold(Response::builder(), |it, (name, value)| {
+        it.header(name, value)
+    });
+    Ok(head.status(status).body(Full::default().boxed_unsync())?)
+}
+
+/// Serves HTTP/1.1 and HTTP/2 until the test ends.
+pub(super) async fn start<F: Future<Output = Result<Reply>> + Send + 'static>(
+    tls: Option<Arc<rustls::ServerConfig>>,
+    answer: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+) -> Result<SocketAddr> {
+    let address = vacant();
+    let listener = TcpListener::bind(address).await?;
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let (tls, answer) = (tls.clone(), answer.clone());
+            tokio::spawn(async move {
+                let Some(tls) = tls else {
+                    return serve(socket, Sni(None), answer).await;
+                };
+                if let Ok(stream) = TlsAcceptor::from(tls).accept(socket).await {
+                    let sni = Sni(stream.get_ref().1.server_name().map(str::to_owned));
+                    serve(stream, sni, answer).await;
+                }
+            });
+        }
+    });
+    Ok(address)
+}
+
+async fn serve<F: Future<Output = Result<Reply>> + Send + 'static>(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    sni: Sni,
+    answer: impl Fn(Request<Incoming>) -> F,
+) {
+    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(sni.clone());
+        answer(request)
+    });
+    let builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+    _ = builder
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}

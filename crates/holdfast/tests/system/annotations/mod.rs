@@ -1,0 +1,16 @@
+//! The annotations of ingress-nginx, as a client and a backend see them.
+
+mod access;
+mod authentication;
+mod authority;
+mod bad_values;
+mod balancing;
+mod client_certificates;
+mod compat;
+mod lifecycle;
+mod mock;
+mod paths;
+mod stage;
+mod upstream;
+
+pub(crate) use self::stage::{annotated, data, site};
