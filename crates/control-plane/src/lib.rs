@@ -16,6 +16,7 @@ mod progress;
 mod publish;
 mod resource;
 mod settings;
+mod shard;
 mod translate;
 
 pub use annotation::{Support, Usage, annotation_reference};
@@ -27,4 +28,5 @@ pub use problem::{Problem, Reason};
 pub use progress::Progress;
 pub use resource::ObjectName;
 pub use settings::{PublishedAddress, Settings};
+pub use shard::Shard;
 pub use translate::Translation;

@@ -16,13 +16,15 @@ use crate::{
 pub(crate) struct Objects {
     /// Whether this is a set of files: all that exists is here, and no IngressClass need be.
     pub(crate) standalone: bool,
-    /// Whether every watch has delivered its first list.
+    /// Whether every watch has delivered its first list. A shard never knows the whole cluster.
     pub(crate) is_complete: bool,
     pub(crate) ingresses: HashMap<ObjectName, Box<Ingress>>,
     /// The Ingresses whose annotations ask for regular expressions, by host as written.
     regex_hosts: BTreeMap<String, BTreeSet<ObjectName>>,
     classes: BTreeMap<ObjectName, Box<IngressClass>>,
     pub(crate) services: HashMap<ObjectName, Box<Service>>,
+    /// On a shard: the Services that are still being fetched, with the answers that each has had.
+    pub(crate) unfetched_services: HashMap<ObjectName, u8>,
     slices: HashMap<ObjectName, Box<EndpointSlice>>,
     /// Pairs of a Service and one of its slices.
     slices_by_service: BTreeSet<(ObjectName, Option<ObjectName>)>,

@@ -2,7 +2,7 @@
 
 use holdfast_common::value::Name;
 
-use crate::ObjectName;
+use crate::{ObjectName, Shard};
 
 /// The `controller` of our IngressClass.
 pub(crate) const CONTROLLER: &str = "holdfast.dev/controller";
@@ -30,6 +30,8 @@ pub struct Settings {
     pub published_address: PublishedAddress,
     /// The namespaces to watch; all if empty. It is read once, at the start.
     pub namespaces: Vec<Name>,
+    /// The shard whose Ingresses alone are served. It is read once, at the start.
+    pub shard: Option<Shard>,
 }
 
 /// Where the address in an Ingress's status comes from.
@@ -57,6 +59,7 @@ impl Default for Settings {
             any_controller: false,
             published_address: PublishedAddress::None,
             namespaces: Vec::new(),
+            shard: None,
         }
     }
 }

@@ -8,6 +8,7 @@ mod logging;
 mod render;
 mod run;
 mod server;
+mod sharder;
 mod status;
 mod webhook;
 
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
         Command::Check(flags) => check::main(&flags),
         Command::Explain(flags) => explain::main(&flags),
         Command::Status(flags) => status::main(&flags),
+        Command::Sharder(flags) => sharder::main(flags),
         Command::Render(flags) => render::main(&flags),
     };
     outcome.unwrap_or_else(|error| {

@@ -13,10 +13,21 @@ use crate::client::Target;
 use crate::process::{Process, Signal};
 use crate::{Status, cluster, eventually, free_address, tools};
 
+/// The flags that the kit chooses and `holdfast sharder` does not take.
+const ONLY_FOR_RUN: [&str; 6] = [
+    "advertise-address",
+    "haproxy",
+    "http-bind",
+    "https-bind",
+    "peer-bind",
+    "state-dir",
+];
+
 /// How to start a [`Replica`]. Ports and the state folder are chosen unless given as flags.
 #[derive(Debug, Clone)]
 pub struct Launch {
     binary: PathBuf,
+    is_sharder: bool,
     identity: String,
     flags: BTreeMap<String, Option<OsString>>,
     environment: Vec<(String, OsString)>,
@@ -38,9 +49,18 @@ impl Launch {
             .flag("advertise-address", "127.0.0.1")
     }
 
+    /// A replica of `holdfast sharder`, which listens only on its admin and webhook ports.
+    pub fn sharder(binary: impl AsRef<Path>, identity: &str, kubeconfig: &Path) -> Self {
+        Self {
+            is_sharder: true,
+            ..Self::cluster(binary, identity, kubeconfig)
+        }
+    }
+
     fn new(binary: &Path, identity: &str) -> Self {
         let launch = Self {
             binary: binary.to_owned(),
+            is_sharder: false,
             identity: identity.to_owned(),
             flags: BTreeMap::new(),
             environment: Vec::new(),
@@ -136,8 +156,11 @@ impl Launch {
             }
             None => Command::new(&self.binary),
         };
-        command.arg("run");
+        command.arg(if self.is_sharder { "sharder" } else { "run" });
         for (name, value) in &self.flags {
+            if self.is_sharder && ONLY_FOR_RUN.contains(&name.as_str()) {
+                continue;
+            }
             let mut argument = OsString::from(format!("--{name}"));
             if let Some(value) = value {
                 argument.extend([OsStr::new("="), value]);

@@ -15,6 +15,8 @@ ingressClass:
   name: holdfast
   # Also serve Ingresses that name no class.
   default: false
+  # The shards of a ring share one class, so only one of their releases creates it.
+  create: true
 
 # Empty means all. Otherwise the rights to these namespaces come from Roles.
 watchNamespaces: []
@@ -71,6 +73,29 @@ controlPlane:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 1Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# Makes this release one shard of a ShardRing. The name defaults to the release's.
+shard:
+  ring: ""
+  name: ""
+
+# Assigns objects to shards. Enable it in one release only, and apply deploy/crds.
+sharder:
+  enabled: false
+  replicas: 2
+  # What rings may name: the sharder may list, watch and patch these.
+  ringResources:
+    - {group: networking.k8s.io, resource: ingresses}
+  # Whoever can write a Lease in these can join a ring. Empty means the release's namespace.
+  shardNamespaces: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}

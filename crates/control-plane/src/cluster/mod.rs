@@ -5,6 +5,7 @@ mod events;
 mod fetch;
 pub(crate) mod read;
 mod references;
+mod shard;
 mod status;
 mod watch;
 mod work;

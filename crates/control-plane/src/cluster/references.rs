@@ -48,6 +48,12 @@ impl References {
         self.unfetched.first()
     }
 
+    /// Whether an Ingress refers to one that has not arrived yet.
+    pub(super) fn is_awaited_by(&self, ingress: &ObjectName) -> bool {
+        let mut made = self.made.get(&Some(ingress.clone())).into_iter().flatten();
+        made.any(|reference| self.unfetched.contains(reference))
+    }
+
     /// Follows what was touched, and drops from the cache what nothing refers to any more.
     pub(super) fn update(
         &mut self,

@@ -17,6 +17,7 @@ use tokio::{
 
 use super::{
     Cache,
+    shard::{Duty, Served},
     watch::{Backoff, api},
 };
 use crate::{
@@ -73,13 +74,19 @@ pub(super) struct StatusWriter {
     pub(super) cache: Cache,
     pub(super) settings: watch::Receiver<Settings>,
     pub(super) addresses: watch::Receiver<Vec<Address>>,
+    /// On a shard, which also answers the sharder through this queue.
+    pub(super) served: Option<Served>,
 }
 
 impl StatusWriter {
     /// Checks every Ingress, then those that are named on `changes`; none names them all.
     pub(super) async fn run(mut self, mut changes: mpsc::UnboundedReceiver<Option<ObjectName>>) {
         let action = "write the status of Ingresses".to_owned();
-        let mut complaint = Complaint::new(action, "patch on ingresses/status");
+        let verbs = match self.served {
+            Some(_) => "patch on ingresses and ingresses/status",
+            None => "patch on ingresses/status",
+        };
+        let mut complaint = Complaint::new(action, verbs);
         let (mut backoff, mut next_write) = (Backoff::default(), Instant::now());
         let (mut queue, mut last) = (BTreeSet::new(), None);
         self.addresses.mark_changed();
@@ -100,8 +107,14 @@ impl StatusWriter {
                         return;
                     }
                     let api = api::<Ingress>(&self.client, Some(&name.namespace));
+                    let is_status = patch.get("status").is_some();
                     let (parameters, patch) = (PatchParams::default(), Patch::Merge(patch));
-                    let write = api.patch_status(name.name.as_str(), &parameters, &patch);
+                    let write = async {
+                        match is_status {
+                            true => api.patch_status(name.name.as_str(), &parameters, &patch).await,
+                            false => api.patch(name.name.as_str(), &parameters, &patch).await,
+                        }
+                    };
                     match within(Duration::from_secs(10), write).await {
                         // If it is gone or has changed, the watch says so.
                         Err(error) if !matches!(error.code(), Some(404 | 409)) => {
@@ -140,6 +153,13 @@ impl StatusWriter {
         let is_needed = !addresses.is_empty()
             && *ingress.status.load_balancer.ingress != **addresses
             && objects.is_ours(ingress, &self.settings.borrow());
+        if let Some(served) = &self.served {
+            let is_published = self.settings.borrow().published_address != PublishedAddress::None;
+            let is_announced = (!is_published || !addresses.is_empty()).then_some(!is_needed);
+            if let Duty::Answer(labels) = served.duty(ingress, is_announced)? {
+                return Some(labels);
+            }
+        }
         // With the version, a write that was delayed past its term cannot undo a later one.
         is_needed.then(|| {
             json!({

@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use crate::{
+    ObjectName,
     objects::Update,
     resource::{Kind, Object, ObjectId},
 };
@@ -29,6 +30,8 @@ pub(super) enum Message {
     Synced(String),
     /// The watch with this description has missed changes, and is listing again.
     Behind(String),
+    /// On a shard: this Service, or its slices, have been delivered if they exist.
+    Fetched(ObjectName),
 }
 
 /// An object for `kube`, read into our own small type. One that cannot be read fails no list.
@@ -43,6 +46,13 @@ pub(super) struct Wire<K> {
 pub(super) struct Backoff(u32);
 
 impl Backoff {
+    /// A watch that resumes never says when it has caught up, so after more than one broken
+    /// connection only a list will do. Lost rights are not worth waiting for.
+    pub(super) fn needs_list(&self, error: &CallError) -> bool {
+        let is_outage = self.0 > 0 && matches!(error.code(), None | Some(429 | 500..));
+        is_outage || error.code() == Some(410)
+    }
+
     pub(super) async fn wait(&mut self) {
         let millis = (100 << self.0.min(5)).min(2000);
         self.0 += 1;
@@ -78,9 +88,20 @@ pub(super) async fn follow<K: Kind>(
     namespace: Option<Name>,
     out: mpsc::Sender<Message>,
 ) {
+    follow_selected::<K>(client, namespace, None, out).await;
+}
+
+/// [`follow`], for the objects that match a label selector.
+pub(super) async fn follow_selected<K: Kind>(
+    client: Client,
+    namespace: Option<Name>,
+    labels: Option<String>,
+    out: mpsc::Sender<Message>,
+) {
     let description = describe::<K>(namespace.as_ref());
     let mut complaint = Complaint::new(format!("watch {description}"), "list and watch");
-    let config = watcher::Config::default().timeout(WATCH_SECONDS);
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+    config.label_selector = labels;
     let start = || watcher(api::<K>(&client, namespace.as_ref()), config.clone()).boxed();
     let mut events = start();
     let mut backoff = Backoff::default();
@@ -95,10 +116,7 @@ pub(super) async fn follow<K: Kind>(
                 if error.code() != Some(410) {
                     complaint.raise(&error);
                 }
-                // A watch that resumes never says when it has caught up, so after more than one
-                // broken connection only a list will do. Lost rights are not worth waiting for.
-                let is_outage = backoff.0 > 0 && matches!(error.code(), None | Some(429 | 500..));
-                if is_outage || error.code() == Some(410) {
+                if backoff.needs_list(&error) {
                     _ = out.send(Message::Behind(description.clone())).await;
                     events = start();
                 }
@@ -136,7 +154,7 @@ pub(super) async fn follow<K: Kind>(
     }
 }
 
-fn call_error(error: watcher::Error) -> CallError {
+pub(super) fn call_error(error: watcher::Error) -> CallError {
     match error {
         watcher::Error::InitialListFailed(error)
         | watcher::Error::WatchStartFailed(error)
@@ -147,7 +165,7 @@ fn call_error(error: watcher::Error) -> CallError {
 }
 
 impl<K: Kind> Wire<K> {
-    fn readable(self) -> Option<Object> {
+    pub(super) fn readable(self) -> Option<Object> {
         let (namespace, name) = (self.meta.namespace, self.meta.name);
         let skip =
             |error| tracing::warn!(kind = K::KIND, namespace, name, error, "skipping an object");

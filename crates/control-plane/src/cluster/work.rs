@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
+use futures::future::OptionFuture;
 use holdfast_common::value::Name;
 use holdfast_leader::{Candidacy, Term};
 use tokio::{
@@ -13,6 +14,7 @@ use super::{
     Cache, Cluster, Standby,
     events::EventWriter,
     references::References,
+    shard::{Gate, Services, follow_own},
     status::{StatusWriter, follow_address},
     watch::{Message, describe, follow},
 };
@@ -32,6 +34,8 @@ struct Watching {
     messages: mpsc::Receiver<Message>,
     unsynced: BTreeSet<String>,
     references: References,
+    /// On a shard, in place of watches of every Service and slice.
+    services: Option<Services>,
     addresses: watch::Receiver<Vec<Address>>,
     /// Whether the cache has ever been complete.
     has_synced: bool,
@@ -41,6 +45,8 @@ struct Watching {
 struct Leading {
     publisher: Publisher,
     writers: JoinSet<()>,
+    /// On a shard.
+    gate: Option<Gate>,
     statuses: mpsc::UnboundedSender<Option<ObjectName>>,
     events: mpsc::UnboundedSender<Arc<Problem>>,
 }
@@ -69,7 +75,7 @@ pub(super) async fn run(mut cluster: Cluster) -> Infallible {
         let (mut waiting_for, mut is_behind) = (None, false);
         if let Some(watching) = &mut watching {
             let changed = watching.absorb(&mut batch, &mut cache.write(), &settings, &mut touched);
-            waiting_for = watching.waiting_for();
+            waiting_for = watching.waiting_for(&cache.read());
             is_behind = !watching.unsynced.is_empty();
             // A first render from stale objects would undo the last holder's changes, and one without
             // a Secret that is on its way would drop that Secret's routes.
@@ -78,6 +84,7 @@ pub(super) async fn run(mut cluster: Cluster) -> Infallible {
             }
             if let Some(leading) = &mut leading {
                 leading.render(&cache.read(), &settings, &touched, changed);
+                leading.open_gate(&cache.read(), &touched, watching);
             }
             watching.has_synced |= waiting_for.is_none();
             waiting_for.take_if(|_| watching.has_synced);
@@ -130,6 +137,7 @@ async fn end_of(leading: &mut Option<Leading>) {
     tokio::select! {
         () = leading.publisher.term().lapsed() => {}
         () = pass_panic_on(&mut leading.writers) => {}
+        Some(()) = OptionFuture::from(leading.gate.as_mut().map(Gate::roll_call)) => {}
     }
 }
 
@@ -154,13 +162,16 @@ impl Watching {
             messages,
             unsynced: BTreeSet::new(),
             references: References::new(client.clone(), by_namespace, out.clone()),
+            services: (settings.shard.as_ref()).map(|_| Services::new(client.clone(), out.clone())),
             addresses,
             has_synced: false,
         };
         watching.watch::<IngressClass>(cluster, settings, &out);
         watching.watch::<Ingress>(cluster, settings, &out);
-        watching.watch::<Service>(cluster, settings, &out);
-        watching.watch::<EndpointSlice>(cluster, settings, &out);
+        if settings.shard.is_none() {
+            watching.watch::<Service>(cluster, settings, &out);
+            watching.watch::<EndpointSlice>(cluster, settings, &out);
+        }
         (watching.tasks).spawn(follow_address(
             client.clone(),
             cluster.settings.clone(),
@@ -181,9 +192,12 @@ impl Watching {
         };
         for namespace in namespaces {
             if self.unsynced.insert(describe::<K>(namespace)) {
-                let client = cluster.client.clone();
-                self.tasks
-                    .spawn(follow::<K>(client, namespace.cloned(), out.clone()));
+                let (client, namespace, out) =
+                    (cluster.client.clone(), namespace.cloned(), out.clone());
+                match settings.shard.clone().filter(|_| K::KIND == Ingress::KIND) {
+                    Some(shard) => self.tasks.spawn(follow_own(client, namespace, shard, out)),
+                    None => self.tasks.spawn(follow::<K>(client, namespace, out)),
+                };
             }
         }
     }
@@ -201,6 +215,7 @@ impl Watching {
             match message {
                 Message::Synced(description) => _ = self.unsynced.remove(&description),
                 Message::Behind(description) => _ = self.unsynced.insert(description),
+                Message::Fetched(service) => Services::fetched(service, objects, touched),
                 Message::Update(update) => {
                     if let Update::Put(Object::Ingress(ingress)) = &update {
                         ingresses.push(ingress.metadata.object_name());
@@ -211,13 +226,30 @@ impl Watching {
         }
         self.references
             .update(objects, settings, touched, &mut self.tasks);
-        objects.is_complete = self.unsynced.is_empty();
+        if let Some(services) = &mut self.services {
+            services.count(objects, settings, touched);
+            // Waiting for every Ingress lets one list answer for all their Services.
+            if self.unsynced.is_empty() {
+                let is_fetching =
+                    !objects.unfetched_services.is_empty() || self.references.awaited().is_some();
+                services.ask(settings, is_fetching, &mut self.tasks);
+            }
+        }
+        objects.is_complete = self.unsynced.is_empty() && self.services.is_none();
         ingresses
     }
 
-    fn waiting_for(&self) -> Option<String> {
+    fn waiting_for(&self, objects: &Objects) -> Option<String> {
         let list = self.unsynced.first().map(|it| format!("the list of {it}"));
+        let service = || {
+            objects
+                .unfetched_services
+                .keys()
+                .next()
+                .map(|it| format!("Service {it}"))
+        };
         list.or_else(|| self.references.awaited().map(ToString::to_string))
+            .or_else(service)
     }
 }
 
@@ -225,12 +257,15 @@ impl Leading {
     fn start(cluster: &Cluster, term: Term, cache: &Cache, watching: &Watching) -> Self {
         let (statuses, changes) = mpsc::unbounded_channel();
         let (events, problems) = mpsc::unbounded_channel();
+        let shard = cluster.settings.borrow().shard.clone();
+        let gate = shard.map(|it| Gate::new(it, cluster.link.clone(), &cache.read()));
         let status_writer = StatusWriter {
             client: cluster.client.clone(),
             term: term.clone(),
             cache: cache.clone(),
             settings: cluster.settings.clone(),
             addresses: watching.addresses.clone(),
+            served: gate.as_ref().map(Gate::served),
         };
         let event_writer = EventWriter {
             client: cluster.client.clone(),
@@ -245,8 +280,21 @@ impl Leading {
         Self {
             publisher: Publisher::new(term, cluster.link.clone(), cluster.progress.clone()),
             writers,
+            gate,
             statuses,
             events,
+        }
+    }
+
+    fn open_gate(&mut self, objects: &Objects, touched: &Touched, watching: &Watching) {
+        let (Some(gate), Some(services)) = (&mut self.gate, &watching.services) else {
+            return;
+        };
+        let is_waiting = |name: &ObjectName| {
+            watching.references.is_awaited_by(name) || services.is_awaited_by(name, objects)
+        };
+        for name in gate.advance(objects, touched, is_waiting) {
+            _ = self.statuses.send(Some(name));
         }
     }
 

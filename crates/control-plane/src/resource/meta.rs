@@ -18,7 +18,6 @@ const KEPT_ANNOTATIONS: [&str; 4] = [
     "nginx.ingress.kubernetes.io/",
     "holdfast.dev/",
 ];
-const KEPT_LABELS: [&str; 1] = ["kubernetes.io/service-name"];
 
 /// A namespace and a name, written `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -142,16 +141,22 @@ fn namespace<'de, D: Deserializer<'de>>(input: D) -> Result<Name, D::Error> {
 }
 
 fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Pairs, D::Error> {
-    kept(input, &KEPT_ANNOTATIONS)
+    kept(input, |key| {
+        KEPT_ANNOTATIONS
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+    })
 }
 
 fn labels<'de, D: Deserializer<'de>>(input: D) -> Result<Pairs, D::Error> {
-    kept(input, &KEPT_LABELS)
+    kept(input, |key| {
+        key == "kubernetes.io/service-name" || key.contains(".holdfast.dev/")
+    })
 }
 
-fn kept<'de, D: Deserializer<'de>>(input: D, prefixes: &[&str]) -> Result<Pairs, D::Error> {
+fn kept<'de, D: Deserializer<'de>>(input: D, is_kept: fn(&str) -> bool) -> Result<Pairs, D::Error> {
     let mut pairs = texts(input)?;
-    pairs.retain(|key, _| prefixes.iter().any(|prefix| key.starts_with(prefix)));
+    pairs.retain(|key, _| is_kept(key));
     Ok(Pairs(pairs.into_iter().collect()))
 }
 

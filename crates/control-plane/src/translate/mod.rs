@@ -37,7 +37,10 @@ use self::{
     set_aside::SetAside,
     view::View,
 };
-pub(crate) use self::{review::review, view::references};
+pub(crate) use self::{
+    review::review,
+    view::{references, services},
+};
 use crate::{
     ObjectName, Problem, Settings,
     objects::{Input, Objects, Touched},

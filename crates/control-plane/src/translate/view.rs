@@ -55,6 +55,9 @@ impl<'a> View<'a> {
 
     pub(super) fn service(&self, name: &ObjectName) -> Option<&'a Service> {
         self.record(Input::Service(name.clone()));
+        if self.objects.unfetched_services.contains_key(name) {
+            self.complete.set(false);
+        }
         self.objects.services.get(name).map(|service| &**service)
     }
 
@@ -121,4 +124,24 @@ pub(crate) fn references(of: Option<&Ingress>, settings: &Settings) -> Vec<Refer
         _ => None,
     };
     inputs.filter_map(reference).collect()
+}
+
+/// The Services that translating an Ingress, or else the settings, would read. Those of the
+/// settings are named in a ConfigMap, so only they need `objects`.
+pub(crate) fn services(
+    of: Option<&Ingress>,
+    objects: &Objects,
+    settings: &Settings,
+) -> Vec<ObjectName> {
+    let (none, config) = (Objects::default(), Config::default());
+    let view = View::new(of.map_or(objects, |_| &none), settings, &config);
+    match of {
+        Some(it) => ingress::translate(it, &view),
+        None => global::translate(&view),
+    };
+    let service = |input| match input {
+        Input::Service(name) => Some(name),
+        _ => None,
+    };
+    view.finish().0.into_iter().filter_map(service).collect()
 }

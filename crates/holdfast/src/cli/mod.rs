@@ -5,6 +5,7 @@ mod inspect;
 #[cfg(test)]
 mod reference;
 mod run;
+mod sharder;
 mod values;
 
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use holdfast_control_plane::{ObjectName, Settings};
 
 pub(crate) use self::inspect::{CheckFlags, ExplainFlags, Output, RenderFlags, StatusFlags};
 pub(crate) use self::run::{CertRotation, Mode, RunFlags};
+pub(crate) use self::sharder::SharderFlags;
 
 /// A Kubernetes ingress controller with HAProxy inside.
 #[derive(Debug, Parser)]
@@ -54,6 +56,10 @@ A flag beats its environment variable, which beats the key in the --config file.
   holdfast status --namespace holdfast
   holdfast status --admin 127.0.0.1:10254 -o json")]
     Status(StatusFlags),
+    /// Assigns the objects of each ShardRing to its shards, and rebalances them
+    #[command(after_help = "Example:
+  holdfast sharder --shard-namespaces holdfast")]
+    Sharder(SharderFlags),
 }
 
 /// What decides how objects are translated.

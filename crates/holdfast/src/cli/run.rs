@@ -67,6 +67,12 @@ pub(crate) struct ClusterFlags {
     /// Writes these IP addresses or DNS names instead
     #[arg(long, value_name = "ADDRESS,...", value_delimiter = ',', value_parser = values::address)]
     pub(crate) publish_address: Vec<String>,
+    /// Joins this ShardRing, and serves only the Ingresses that the sharder assigns
+    #[arg(long, value_name = "NAME", value_parser = values::shard_name)]
+    pub(crate) shard_ring: Option<String>,
+    /// The shard that this installation is in that ring; each shard needs a Lease of its own
+    #[arg(long, value_name = "NAME", value_parser = values::shard_name)]
+    pub(crate) shard_name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -211,6 +217,15 @@ impl RunFlags {
             self.manifests.is_none() || self.mode == Mode::All,
             "--manifests runs one whole replica with no cluster; leave out --mode"
         );
+        let (ring, shard) = (&self.cluster.shard_ring, &self.cluster.shard_name);
+        ensure!(
+            ring.is_some() == shard.is_some(),
+            "--shard-ring and --shard-name go together"
+        );
+        ensure!(
+            ring.is_none() || self.manifests.is_none(),
+            "--shard-ring needs a cluster; leave out --manifests"
+        );
         self.election.timing()?;
         self.certificates.validity()?;
         Ok(())
@@ -229,6 +244,7 @@ impl RunFlags {
                 let name = format!("{}/tcp-services", self.own_namespace());
                 name.parse().ok().filter(|_| self.routing.nginx_compat)
             }),
+            shard: cluster.shard(),
             ..self.routing.settings()
         }
     }
@@ -285,6 +301,15 @@ impl RunFlags {
             },
             ..self.clone()
         }
+    }
+}
+
+impl ClusterFlags {
+    pub(crate) fn shard(&self) -> Option<control_plane::Shard> {
+        Some(control_plane::Shard::new(
+            self.shard_ring.as_ref()?,
+            self.shard_name.as_ref()?,
+        ))
     }
 }
 

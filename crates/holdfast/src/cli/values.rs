@@ -79,6 +79,16 @@ pub(super) fn name(text: &str) -> Result<Name, String> {
     name.ok_or_else(|| "use lower-case letters, digits, '-' and '.'".to_owned())
 }
 
+/// The name of a ring or a shard.
+pub(super) fn shard_name(text: &str) -> Result<String, String> {
+    match holdfast_sharder::contract::is_name(text) {
+        true => Ok(text.to_owned()),
+        false => Err(
+            "use up to 63 lower-case letters and digits, with '-' and '.' between them".to_owned(),
+        ),
+    }
+}
+
 pub(super) fn log_level(text: &str) -> Result<String, String> {
     // A filter takes any bare word for a module's name, which would silence every log.
     let level = |part: &str| {

@@ -52,6 +52,11 @@ impl Membership {
             &wiring.identity,
         );
         (settings.address, settings.timing) = (Some(address), flags.election.timing()?);
+        settings.labels = flags
+            .cluster
+            .shard()
+            .map(|it| it.lease_labels())
+            .unwrap_or_default();
         (settings.labels).insert(
             ADMIN_PORT_LABEL.to_owned(),
             flags.admin_bind.port().to_string(),

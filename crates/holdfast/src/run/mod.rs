@@ -16,7 +16,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{cluster::Membership, tasks::Tasks};
+use self::cluster::Membership;
+pub(crate) use self::tasks::Tasks;
 use crate::{
     admin::Admin,
     cli::{self, Mode, RunFlags},
@@ -74,7 +75,7 @@ async fn run(flags: RunFlags, state_dir: Option<PathBuf>) -> anyhow::Result<()> 
     }
     let live_flags = follow_flags(&flags, &mut tasks);
     let wiring = Wiring {
-        identity: identity(&flags),
+        identity: identity(flags.election.identity.clone()),
         settings: tasks.derive(live_flags.clone(), RunFlags::control_plane_settings),
         link: Link::new(supervisor.as_ref().and_then(Supervisor::stored_snapshot)),
         progress: watch::Sender::new(Progress {
@@ -187,12 +188,8 @@ fn serve_folder(path: PathBuf, wiring: &Wiring, tasks: &mut Tasks) -> watch::Rec
 }
 
 /// A Pod's host name is its own name. Elsewhere, several replicas may share a host.
-fn identity(flags: &RunFlags) -> String {
-    let named = flags
-        .election
-        .identity
-        .clone()
-        .or_else(|| std::env::var("POD_NAME").ok());
+pub(crate) fn identity(flag: Option<String>) -> String {
+    let named = flag.or_else(|| std::env::var("POD_NAME").ok());
     named.filter(|name| !name.is_empty()).unwrap_or_else(|| {
         let host = nix::unistd::gethostname().unwrap_or_default();
         match std::env::var_os("KUBERNETES_SERVICE_HOST") {

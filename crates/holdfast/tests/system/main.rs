@@ -22,6 +22,7 @@ mod matching;
 mod openssl;
 mod processes;
 mod reloads;
+mod sharding;
 mod shutdown;
 mod standby;
 mod state;

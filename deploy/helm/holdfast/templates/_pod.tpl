@@ -70,6 +70,10 @@ template:
           {{- with $all.watchNamespaces }}
           - --watch-namespaces={{ join "," . }}
           {{- end }}
+          {{- if $all.shard.ring }}
+          - --shard-ring={{ $all.shard.ring }}
+          - --shard-name={{ $all.shard.name | default .root.Release.Name }}
+          {{- end }}
           - --webhook-names={{ $name }}-webhook.{{ .root.Release.Namespace }}.svc
           {{- if $all.webhook.enabled }}
           - --webhook-configuration={{ $name }}

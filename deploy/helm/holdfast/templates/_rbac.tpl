@@ -6,6 +6,10 @@
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if .Values.shard.ring }}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, patch]}
+- {apiGroups: [""], resources: [services], verbs: [get]}
+{{- end }}
 {{- end }}
 
 {{/* What it needs of objects that have no namespace. */}}
@@ -68,7 +72,25 @@ subjects:
 {{- $name := include "holdfast.name" . -}}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch]}
 {{- if ne (get .Values.settings "cert-rotation" | toString) "external" }}
+{{ include "holdfast.certificateRules" $name }}
+{{- end }}
+{{- end }}
+
+{{- define "holdfast.certificateRules" -}}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ . }}-tls], verbs: [get, update]}
+{{- end }}
+
+{{/* Takes the root and the sharder's name. */}}
+{{- define "holdfast.sharderClusterRules" -}}
+- {apiGroups: [holdfast.dev], resources: [shardrings], verbs: [list, watch]}
+- {apiGroups: [holdfast.dev], resources: [shardrings/status], verbs: [patch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ last . }}]
+  verbs: [list, watch, patch, update]
+{{- range (first .).Values.sharder.ringResources }}
+- {apiGroups: [{{ .group | default "" | quote }}], resources: [{{ .resource }}], verbs: [list, watch, patch]}
 {{- end }}
 {{- end }}

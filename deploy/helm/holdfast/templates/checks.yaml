@@ -2,7 +2,8 @@
 {{- $ownValues := dict
   "ingress-class" "ingressClass.name" "watch-namespaces" "watchNamespaces" "mode" "topology"
   "default-certificate" "defaultCertificate" "proxy-protocol" "proxyProtocol" "trusted-proxies" "trustedProxies"
-  "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled" }}
+  "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled"
+  "shard-ring" "shard.ring" "shard-name" "shard.name" }}
 {{- $fixed := list "config" "manifests" "namespace" "identity" "lease-name" "state-dir" "webhook-names" "advertise-address"
   "http-bind" "https-bind" "admin-bind" "peer-bind" "webhook-bind" }}
 {{- range $key, $_ := .Values.settings }}
@@ -11,6 +12,9 @@
   {{- else if has $key $fixed }}
     {{- fail (printf "settings.%s: the chart's other objects depend on it, so it cannot be set" $key) }}
   {{- end }}
+{{- end }}
+{{- if and .Values.shard.name (not .Values.shard.ring) }}
+  {{- fail "shard.name: it needs shard.ring" }}
 {{- end }}
 {{- with .Values.proxy }}
   {{- if and .autoscaling.enabled (eq .kind "DaemonSet") }}

@@ -15,7 +15,7 @@ spec:
         {{- range .Values.tcpPorts }}
         - port: {{ . }}
         {{- end }}
-        {{- if .Values.webhook.enabled }}
+        {{- if or .Values.webhook.enabled .Values.sharder.enabled }}
         # No selector can name the API server.
         - port: 9443
         {{- end }}
