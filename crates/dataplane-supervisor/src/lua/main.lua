@@ -13,6 +13,11 @@ local function proceed(request)
   if not filters.run(request) then
     local backend = targets.pick(request)
     request.txn:set_var("txn.route", backend .. "|never|" .. request.rule.origin)
+    -- Not sooner: HAProxy crashes if a response enters Lua while this action still runs or waits.
+    if request.on_responses then
+      request.txn:set_priv(request)
+      request.txn:set_var("txn.respond", true)
+    end
   end
 end
 

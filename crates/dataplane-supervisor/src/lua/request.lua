@@ -167,11 +167,7 @@ end
 ---Runs a step on the response, whether a backend or HAProxy itself makes it.
 ---@param step fun(txn: TXN)
 function Request:on_response(step)
-  if not self.on_responses then
-    self.on_responses = {}
-    self.txn:set_priv(self)
-    self.txn:set_var("txn.respond", true)
-  end
+  self.on_responses = self.on_responses or {}
   table.insert(self.on_responses, step)
 end
 
@@ -207,8 +203,6 @@ function Request:reply(status, message, headers)
   for name, value in pairs(headers or {}) do
     reply:add_header(name, value)
   end
-  -- `done` runs the response rules at once, and Lua that is entered from within Lua crashes HAProxy.
-  self.txn:unset_var("txn.respond")
   for _, step in ipairs(self.on_responses or {}) do
     step(as_response(reply))
   end

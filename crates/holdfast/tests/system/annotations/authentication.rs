@@ -1,9 +1,10 @@
 //! Passwords, an authentication server, and Secrets of other namespaces.
 
 use anyhow::Result;
-use holdfast_testkit::{Request, objects};
+use holdfast_testkit::{Certificate, Request, certificate, objects};
 use hyper::body::Incoming;
 use serde_json::Value;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
 use super::mock::{self, Reply, reply};
@@ -353,6 +354,50 @@ fn a_server_decides_who_may_pass() {
             )
             .await?
             .sent("x-user", "");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_client_may_leave_while_a_server_is_asked_over_tls() {
+    play(async |stage| {
+        let identity = Certificate::new(&["auth.test"])?;
+        let tls = certificate::server_config(&identity.chain_pem, &identity.key_pem)?;
+        let (sender, mut asked) = mpsc::unbounded_channel();
+        let server = mock::start(Some(tls), move |request| {
+            let (release, released) = tokio::sync::oneshot::channel::<()>();
+            _ = sender.send(release);
+            async move {
+                _ = released.await;
+                judge(&request)
+            }
+        })
+        .await?;
+        let url = format!("auth-url: https://{server}/");
+        stage
+            .apply([site(
+                "slow",
+                &[&url, "enable-cors: true", "limit-rps: 1000"],
+            )])
+            .await?;
+        for reset in [false, true] {
+            let mut client = tokio::net::TcpStream::connect(stage.replica.addresses().http).await?;
+            client
+                .write_all(b"GET / HTTP/1.1\r\nHost: slow.test\r\n\r\n")
+                .await?;
+            let _waiting = asked.recv().await;
+            if reset {
+                client.set_zero_linger()?;
+            }
+            drop(client);
+            stage.get("neighbour.test/").await?.is("web");
+        }
+        for (verdict, outcome) in [("x-verdict: 200", "web"), ("x-verdict: 401", "401")] {
+            let headers = [verdict];
+            let release = async { drop(asked.recv().await) };
+            let (seen, ()) = tokio::join!(stage.get_with("slow.test/", &headers), release);
+            seen?.is(outcome).has("access-control-allow-origin", "*");
+        }
         Ok(())
     });
 }

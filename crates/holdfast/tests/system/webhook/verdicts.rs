@@ -58,6 +58,7 @@ fn the_webhook_refuses_warns_and_admits() {
             .await?;
         register(&installation, &replicas).await?;
         let replica = &replicas[0];
+        cluster.await_warning("legacy", "limit-rps").await?;
 
         let (admitted, said) = apply(&installation, &invalid(), &[])?;
         assert!(
