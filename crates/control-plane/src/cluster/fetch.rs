@@ -13,7 +13,7 @@ use holdfast_certs::api::{CallError, Complaint, within};
 use holdfast_common::value::Name;
 use kube::{
     Api, Client,
-    api::{ListParams, WatchEvent, WatchParams},
+    api::{GetParams, ListParams, WatchEvent, WatchParams},
 };
 use tokio::{sync::mpsc, time::timeout};
 
@@ -34,9 +34,10 @@ pub(super) enum Demand {
 }
 
 enum Signal {
-    Changed(ObjectName),
-    /// Changes may have been missed.
-    Gap,
+    /// With the version that the watch has reached.
+    Changed(ObjectName, String),
+    /// Changes may have been missed. The watch goes on from this version, if it works at all.
+    Gap(Option<String>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,7 +101,10 @@ pub(super) async fn serve<K: Kind>(
         let mut wanted = Wanted::default();
         let mut calls: FuturesUnordered<BoxFuture<'_, Fetched>> = FuturesUnordered::new();
         // Fetching before the watch has its starting point would only have to be done again.
-        signals.recv().await;
+        let mut seen = match signals.recv().await {
+            Some(Signal::Gap(version)) => version,
+            _ => None,
+        };
         loop {
             tokio::select! {
                 demand = demands.recv() => match demand {
@@ -116,8 +120,12 @@ pub(super) async fn serve<K: Kind>(
                     None => return,
                 },
                 Some(signal) = signals.recv() => match signal {
-                    Signal::Changed(name) => wanted.refresh(&name),
-                    Signal::Gap => {
+                    Signal::Changed(name, version) => {
+                        seen = Some(version);
+                        wanted.refresh(&name);
+                    }
+                    Signal::Gap(version) => {
+                        seen = version;
                         let all: Vec<ObjectName> = wanted.stages.keys().cloned().collect();
                         all.iter().for_each(|name| wanted.refresh(name));
                     }
@@ -138,7 +146,7 @@ pub(super) async fn serve<K: Kind>(
             {
                 if let Some(stage @ Stage::Queued) = wanted.stages.get_mut(&name) {
                     *stage = Stage::Fetching;
-                    calls.push(Box::pin(fetch_or_pause::<K>(&client, name)));
+                    calls.push(Box::pin(fetch_or_pause::<K>(&client, name, seen.clone())));
                 }
             }
         }
@@ -151,7 +159,23 @@ pub(super) async fn serve<K: Kind>(
 
 type Fetched = (ObjectName, Result<Data, CallError>);
 
-async fn fetch_or_pause<K: Kind>(client: &Client, name: ObjectName) -> Fetched {
+async fn fetch_or_pause<K: Kind>(
+    client: &Client,
+    name: ObjectName,
+    seen: Option<String>,
+) -> Fetched {
+    // The API server's cache spares etcd a read, and the watch reports whatever comes after `seen`.
+    // Only a find is believed: the cache may not have an object yet that was made with its Ingress.
+    if let Some(version) = seen {
+        let (api, parameters) = (
+            api::<K>(client, Some(&name.namespace)),
+            GetParams::at(&version),
+        );
+        let cached = within(CALL, api.get_with(name.name.as_str(), &parameters)).await;
+        if let Ok(Ok(Object::Data(_, data))) = cached.map(|wire| wire.object) {
+            return (name, Ok(data));
+        }
+    }
     let data = try_fetch::<K>(client, &name, CALL).await;
     if data.is_err() {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -209,7 +233,7 @@ async fn notice_changes<K: Kind>(
             // What may be fetched but not watched is fetched again now and then.
             Some(403) => {
                 complaint.raise(&error);
-                _ = out.send(Signal::Gap).await;
+                _ = out.send(Signal::Gap(None)).await;
                 tokio::time::sleep(CALL).await;
             }
             _ => complaint.raise(&error),
@@ -227,8 +251,9 @@ async fn watch_once<K: Kind>(
         Some(version) => version,
         None => {
             let list = within(CALL, api.list_metadata(&ListParams::default().limit(1))).await?;
-            _ = out.send(Signal::Gap).await;
-            version.insert(list.metadata.resource_version.unwrap_or_default())
+            let listed = list.metadata.resource_version;
+            _ = out.send(Signal::Gap(listed.clone())).await;
+            version.insert(listed.unwrap_or_default())
         }
     };
     let parameters = WatchParams::default().timeout(WATCH_SECONDS);
@@ -254,7 +279,7 @@ async fn watch_once<K: Kind>(
             meta.name.unwrap_or_default(),
         );
         if let Ok(name) = format!("{namespace}/{name}").parse() {
-            _ = out.send(Signal::Changed(name)).await;
+            _ = out.send(Signal::Changed(name, version.clone())).await;
         }
     }
     Ok(())
