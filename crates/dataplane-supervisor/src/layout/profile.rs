@@ -112,6 +112,8 @@ fn lines(balance: Balance, retry: &Retry, release: Release) -> Vec<String> {
     ]);
     if release >= Release(3, 4) {
         lines.push("http-request set-timeout connect var(txn.connect)");
+        // The copy that is kept for a retry is otherwise of a whole buffer, however short the request.
+        lines.push("option use-small-buffers l7-retries");
     }
     let mut causes = "retry-on conn-failure empty-response".to_owned();
     causes.extend(retry.on_timeout.then_some(" response-timeout"));

@@ -186,6 +186,10 @@ fn global(environment: &Environment, settings: &Settings) -> String {
         "tune.http.maxhdr 256".to_owned(),
         // The cache of match results takes a lock and saves nothing on trees and short patterns.
         "tune.pattern.cache-size 0".to_owned(),
+        // Each thread keeps the buffers of some forty requests, and so seldom calls the allocator.
+        "tune.memory.hot-size 4194304".to_owned(),
+        // Only clients that take no session ticket need this cache, which is allocated up front.
+        "tune.ssl.cachesize 4096".to_owned(),
         "ssl-default-bind-options ssl-min-ver TLSv1.2".to_owned(),
         "ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20".to_owned(),
         "ssl-load-extra-files none".to_owned(),
@@ -193,6 +197,9 @@ fn global(environment: &Environment, settings: &Settings) -> String {
     ];
     if environment.release >= Release(3, 2) {
         lines.push("tune.lua.bool-sample-conversion normal".to_owned());
+    }
+    if environment.release >= Release(3, 4) {
+        lines.push("tune.bufsize.small 4096".to_owned());
     }
     lines.push("lua-prepend-path config/?.lua".to_owned());
     lines.push("lua-load config/rates.lua".to_owned());
