@@ -38,7 +38,7 @@ pub(crate) enum Update {
 }
 
 /// Something that a translation can depend on.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Input {
     Ingress(ObjectName),
     Classes,

@@ -1,6 +1,7 @@
 //! The `holdfast` binary: flags, wiring and the admin server.
 
 mod admin;
+mod allocator;
 mod check;
 mod cli;
 mod explain;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 use cli::{Cli, Command};
 
 fn main() -> ExitCode {
+    allocator::tune();
     let outcome = match Cli::from_process().command {
         Command::Run(flags) => run::main(*flags),
         Command::Check(flags) => check::main(&flags),

@@ -101,7 +101,8 @@ impl Kind for EndpointSlice {
         &self.metadata
     }
 
-    fn into_object(self) -> Object {
+    fn into_object(mut self) -> Object {
+        self.metadata.forget_history();
         Object::EndpointSlice(Box::new(self))
     }
 }

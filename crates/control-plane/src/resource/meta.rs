@@ -62,6 +62,11 @@ impl Meta {
         self.sibling(self.name.clone())
     }
 
+    /// Drops what only an object that is written to, or that competes by age, has a use for.
+    pub(super) fn forget_history(&mut self) {
+        (self.uid, self.resource_version, self.creation_timestamp) = (None, None, None);
+    }
+
     /// Another object in the same namespace.
     pub(crate) fn sibling(&self, name: Name) -> ObjectName {
         let namespace = self.namespace.clone();

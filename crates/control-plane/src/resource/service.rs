@@ -132,7 +132,8 @@ impl Kind for Service {
         &self.metadata
     }
 
-    fn into_object(self) -> Object {
+    fn into_object(mut self) -> Object {
+        self.metadata.forget_history();
         Object::Service(Box::new(self))
     }
 }

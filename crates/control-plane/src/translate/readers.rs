@@ -1,23 +1,30 @@
 //! Which work read which input.
+//!
+//! An input is kept as its hash, a fifth of its size. Two that collide only cause needless work.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::BuildHasher,
+};
 
 use super::Unit;
 use crate::objects::Input;
 
 #[derive(Default)]
 pub(super) struct Readers {
-    pairs: BTreeSet<(Input, Unit)>,
-    inputs: HashMap<Unit, Box<[Input]>>,
+    pairs: BTreeSet<(u64, Unit)>,
+    inputs: HashMap<Unit, Box<[u64]>>,
 }
 
 impl Readers {
-    pub(super) fn of<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = &'a Unit> {
-        let pairs = self.pairs.range((input.clone(), Unit::Settings)..);
-        pairs.map_while(move |(other, unit)| (other == input).then_some(unit))
+    pub(super) fn of(&self, input: &Input) -> impl Iterator<Item = &Unit> {
+        let input = self.hash(input);
+        let pairs = self.pairs.range((input, Unit::Settings)..);
+        pairs.map_while(move |(other, unit)| (*other == input).then_some(unit))
     }
 
     pub(super) fn set(&mut self, unit: &Unit, inputs: Vec<Input>) {
+        let inputs: Box<[u64]> = inputs.iter().map(|input| self.hash(input)).collect();
         if *self.inputs.get(unit).map_or(&[][..], |old| old) == *inputs {
             return;
         }
@@ -25,9 +32,13 @@ impl Readers {
             self.pairs.remove(&(input, unit.clone()));
         }
         if !inputs.is_empty() {
-            let pairs = inputs.iter().map(|input| (input.clone(), unit.clone()));
+            let pairs = inputs.iter().map(|input| (*input, unit.clone()));
             self.pairs.extend(pairs);
-            self.inputs.insert(unit.clone(), inputs.into());
+            self.inputs.insert(unit.clone(), inputs);
         }
+    }
+
+    fn hash(&self, input: &Input) -> u64 {
+        self.inputs.hasher().hash_one(input)
     }
 }

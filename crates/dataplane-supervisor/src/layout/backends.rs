@@ -181,6 +181,11 @@ fn set_servers(backend: &Name, wanted: &BTreeMap<Text, String>, layout: &mut Lay
             name: name.clone(),
         };
         let arguments = wanted.get(name).map(String::as_str);
-        put(&mut layout.resources, server, arguments);
+        if arguments == Some(name) && !layout.resources.contains_key(&server) {
+            // Most servers are named by their only argument, and one copy will do for both.
+            layout.resources.insert(server, name.clone());
+        } else {
+            put(&mut layout.resources, server, arguments);
+        }
     }
 }
