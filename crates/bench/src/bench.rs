@@ -33,8 +33,6 @@ pub(crate) struct Bench {
 impl Bench {
     pub(crate) async fn start(holdfast: &Path, sizes: &[u32], with_traefik: bool) -> Result<Self> {
         let mut sizes = sizes.to_vec();
-        // The cost of a change at 50,000 routes is judged against that at 500.
-        sizes.extend(sizes.contains(&50_000).then_some(500));
         sizes.sort_unstable();
         sizes.dedup();
         let report = Report::new();
@@ -44,6 +42,7 @@ impl Bench {
         cluster
             .apply([objects::ingress_class(objects::CLASS, false)])
             .await?;
+        cluster.apply_yaml(include_str!("rbac.yaml")).await?;
         let bench = Self {
             cluster,
             report,
@@ -80,6 +79,16 @@ impl Bench {
     /// Whether this is the run's nearest size to the one for which the targets are set.
     pub(crate) fn is_headline(&self) -> bool {
         self.sizes.iter().min_by_key(|size| size.abs_diff(HEADLINE)) == Some(&self.size)
+    }
+
+    /// The size with which the largest is compared: 500 for 50,000, or else the smallest.
+    pub(crate) fn base(&self) -> u32 {
+        let smallest = self.sizes.first().copied().unwrap_or_default();
+        if self.sizes.last() == Some(&50_000) {
+            500
+        } else {
+            smallest
+        }
     }
 
     pub(crate) fn is_largest(&self) -> bool {

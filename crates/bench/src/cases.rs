@@ -11,6 +11,7 @@ mod cost;
 mod followers;
 mod footprint;
 mod idle;
+mod policies;
 mod secrets;
 mod takeover;
 mod throughput;
@@ -29,11 +30,23 @@ pub(crate) struct Case {
 }
 
 /// The sizes at which a case runs.
-#[derive(PartialEq, Eq)]
 pub(crate) enum Sizes {
     Each,
     /// See [`Bench::is_headline`].
     Headline,
+    /// [`Bench::base`] and the largest.
+    Ends,
+}
+
+impl Sizes {
+    /// Whether the cluster's present size is one of them.
+    pub(crate) fn include(&self, bench: &Bench) -> bool {
+        match self {
+            Self::Each => bench.sizes.contains(&bench.size),
+            Self::Headline => bench.is_headline(),
+            Self::Ends => bench.size == bench.base() || bench.is_largest(),
+        }
+    }
 }
 
 macro_rules! case {
@@ -50,7 +63,7 @@ macro_rules! case {
 /// In the order in which they run. Those that leave the API server with work to do come last.
 pub(crate) const ALL: &[Case] = &[
     case!(changes, Each, "From a write to the change being served"),
-    case!(cost, Each, "Processor time for a change"),
+    case!(cost, Ends, "Processor time for a change"),
     case!(footprint, Each, "Cold start and memory"),
     case!(
         busy,
@@ -58,6 +71,11 @@ pub(crate) const ALL: &[Case] = &[
         "A new route among 100 endpoint changes a second"
     ),
     case!(throughput, Headline, "Requests a second"),
+    case!(
+        policies,
+        Headline,
+        "Regexes and policies on a tenth of the routes"
+    ),
     case!(idle, Headline, "Processor time and API writes at rest"),
     case!(followers, Headline, "One holder feeding 200 followers"),
     case!(takeover, Headline, "From the holder's end to a new route"),

@@ -1,36 +1,25 @@
 //! Makes one change, and times it from the start of its write until it is seen.
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use futures::{AsyncBufReadExt, Stream, StreamExt};
-use holdfast_testkit::{Certificate, Request, Target};
 use serde_json::Value;
 
 use crate::bench::Bench;
+use crate::probe::{Front, PATIENCE, Probe, Proof, await_all};
 use crate::report::TIMED_OUT;
 use crate::routes::{Route, SPARES, fresh_addresses};
 use crate::samples::{Samples, millis};
 
-/// How long a change, or Traefik's start, may take before it counts as timed out.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// Enough for a 99th percentile that is not the slowest sample.
 pub(crate) const SAMPLES: u32 = SPARES;
-/// Between samples, so that each meets a system at rest.
+/// Before each write, so that it meets a system at rest.
 const GAP: Duration = Duration::from_millis(15);
 /// How many timed Ingresses stay at once. Older ones go, so that the size holds.
 const KEPT: usize = 10;
-
-/// Where one proxy listens.
-#[derive(Clone, Copy)]
-pub(crate) struct Front {
-    pub(crate) http: SocketAddr,
-    pub(crate) https: SocketAddr,
-    pub(crate) process: u32,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -46,13 +35,6 @@ pub(crate) struct Change {
     pub(crate) object: Value,
     host: String,
     proof: Proof,
-}
-
-/// What shows that a change is in force.
-enum Proof {
-    AnyAnswer,
-    AnswerFrom([SocketAddr; 3]),
-    Chain(Certificate),
 }
 
 /// Who must see a change.
@@ -139,6 +121,7 @@ impl Change {
         match witness {
             Witness::Watch(events) => {
                 let name = format!("\"name\":{}", self.object["metadata"]["name"]);
+                tokio::time::sleep(GAP).await;
                 let began = Instant::now();
                 let seen = async {
                     while !events
@@ -152,79 +135,17 @@ impl Change {
                 Ok(tokio::try_join!(self.write(bench), seen)?.1)
             }
             Witness::Proxies(fronts) => {
-                let mut probes = Vec::new();
-                for &front in fronts.iter() {
-                    let mut probe = Probe::new(self, front).await?;
-                    ensure!(
-                        !probe.passes().await?,
-                        "{} shows a change before its write",
-                        self.host
-                    );
-                    probes.push(probe);
-                }
+                let probes = fronts
+                    .iter()
+                    .map(|&front| Probe::new(&self.host, &self.proof, front));
+                let probes = try_join_all(probes).await?;
+                tokio::time::sleep(GAP).await;
                 let began = Instant::now();
                 self.write(bench).await?;
                 await_all(probes, began).await
             }
         }
     }
-}
-
-/// Asks one proxy whether a change is in force.
-struct Probe<'a> {
-    change: &'a Change,
-    front: Front,
-    connection: holdfast_testkit::client::Connection,
-}
-
-impl<'a> Probe<'a> {
-    async fn new(change: &'a Change, front: Front) -> Result<Self> {
-        let connection = Target::plain(front.http).connect().await?;
-        Ok(Self {
-            change,
-            front,
-            connection,
-        })
-    }
-
-    async fn passes(&mut self) -> Result<bool> {
-        let Change { host, proof, .. } = self.change;
-        if let Proof::Chain(certificate) = proof {
-            let target = Target::tls(self.front.https, host);
-            return Ok(target.served_chain().await? == certificate.chain);
-        }
-        let response = self.connection.send(&Request::get(host, "/")).await?;
-        if response.closes_connection() {
-            self.connection = Target::plain(self.front.http).connect().await?;
-        }
-        Ok(match proof {
-            Proof::AnswerFrom(addresses) => addresses
-                .iter()
-                .any(|it| it.ip().to_string() == response.outcome()),
-            _ => response.status == 200,
-        })
-    }
-}
-
-/// Probes take processor time from what they wait for, so only one proxy is asked until it passes.
-async fn await_all(mut probes: Vec<Probe<'_>>, began: Instant) -> Result<f64> {
-    while let Some(mut probe) = probes.pop() {
-        while !probe.passes().await? {
-            match began.elapsed() {
-                waited if waited > PATIENCE => return Ok(TIMED_OUT),
-                waited if waited > Duration::from_millis(50) => {
-                    tokio::time::sleep(waited / 100).await
-                }
-                // The runtime's timer counts whole milliseconds.
-                _ => std::thread::sleep(Duration::from_micros(200)),
-            }
-        }
-        let mut passed = try_join_all(probes.iter_mut().map(Probe::passes))
-            .await?
-            .into_iter();
-        probes.retain(|_| passed.next() != Some(true));
-    }
-    Ok(millis(began.elapsed()))
 }
 
 impl Witness {
@@ -256,7 +177,6 @@ impl Witness {
         let changes: Vec<Change> = (0..SAMPLES).map(|_| change()).collect::<Result<_>>()?;
         let (mut samples, mut kept) = (Samples::default(), Vec::new());
         for change in changes {
-            tokio::time::sleep(GAP).await;
             samples.push(change.time(bench, self).await?);
             kept.push(change);
             if samples.most() == TIMED_OUT {

@@ -7,7 +7,7 @@ use holdfast_testkit::wait::eventually_within;
 use holdfast_testkit::{Launch, Replica};
 
 use crate::bench::Bench;
-use crate::change::Front;
+use crate::probe::Front;
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -81,6 +81,7 @@ impl Fleet {
         let front = |replica: &Replica| Front {
             http: replica.addresses().http,
             https: replica.addresses().https,
+            admin: Some(replica.addresses().admin),
             process: replica.id(),
         };
         self.replicas.iter().map(front).collect()

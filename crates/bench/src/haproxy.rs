@@ -8,7 +8,7 @@ use holdfast_testkit::process::Process;
 use holdfast_testkit::{Certificate, Target, echo, eventually, free_address, tools};
 use tempfile::TempDir;
 
-use crate::change::Front;
+use crate::probe::Front;
 use crate::routes::fresh_addresses;
 
 pub(crate) struct Haproxy {
@@ -38,6 +38,7 @@ impl Haproxy {
         let front = Front {
             http,
             https,
+            admin: None,
             process: haproxy.process.id(),
         };
         Ok((haproxy, front))

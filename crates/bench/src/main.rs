@@ -9,6 +9,7 @@ mod change;
 mod fleet;
 mod haproxy;
 mod plot;
+mod probe;
 mod rate;
 mod report;
 mod routes;
@@ -16,6 +17,7 @@ mod samples;
 mod traefik;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -26,7 +28,7 @@ use holdfast_testkit::namespace::{self, Namespace};
 use holdfast_testkit::tools;
 
 use self::bench::Bench;
-use self::cases::{Case, Sizes};
+use self::cases::Case;
 
 /// Measures release builds against a real API server. Exits 0 only if every target holds.
 #[derive(Parser)]
@@ -90,10 +92,11 @@ async fn measure(options: &Options) -> Result<bool> {
     let mut bench = Bench::start(&options.holdfast, &options.sizes, !options.no_traefik).await?;
     let is_chosen =
         |case: &&Case| options.only.is_empty() || options.only.iter().any(|it| it == case.name);
-    for size in bench.sizes.clone() {
+    let sizes: BTreeSet<u32> = bench.sizes.iter().copied().chain([bench.base()]).collect();
+    for size in sizes {
         bench.grow(size).await?;
         for case in cases::ALL.iter().filter(is_chosen) {
-            if case.sizes == Sizes::Each || bench.is_headline() {
+            if case.sizes.include(&bench) {
                 bench.report.begin(case.name, size);
                 if let Err(error) = (case.run)(&bench).await {
                     bench

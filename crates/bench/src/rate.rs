@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use holdfast_testkit::{Request, Target};
 use tokio::task::JoinSet;
 
-use crate::change::Front;
+use crate::probe::Front;
 use crate::report::Report;
 use crate::routes::Route;
 use crate::samples::Samples;

@@ -10,7 +10,7 @@ use holdfast_testkit::{Target, free_address, objects, tools};
 use tempfile::TempDir;
 
 use crate::bench::Bench;
-use crate::change::{Front, PATIENCE};
+use crate::probe::{Front, PATIENCE};
 use crate::routes::Route;
 use crate::samples::millis;
 use crate::usage::Usage;
@@ -78,6 +78,7 @@ impl Traefik {
             front: Front {
                 http,
                 https,
+                admin: None,
                 process: process.id(),
             },
             start_time: millis(began.elapsed()),

@@ -1,6 +1,8 @@
 //! The processor time and memory of processes, from `/proc`.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use holdfast_testkit::process::descendants;
@@ -31,9 +33,20 @@ impl Usage {
         })
     }
 
-    /// Resident memory in MiB. A page that two of the processes share counts twice.
+    /// Resident memory in MiB, as a container would be charged for it: what HAProxy's master and
+    /// worker share, by a fork or as their program and libraries, counts once.
     pub(crate) fn memory(&self) -> Result<f64> {
-        self.sum("status", |text| mebibytes(text, "VmRSS:"))
+        let mut programs = BTreeMap::<PathBuf, f64>::new();
+        for &id in &self.0 {
+            let mapped = Self::own(id).sum("status", |text| mebibytes(text, "RssFile:"))?;
+            let most = programs
+                .entry(fs::read_link(format!("/proc/{id}/exe"))?)
+                .or_default();
+            *most = most.max(mapped);
+        }
+        let private =
+            |text: &str| Some(mebibytes(text, "Pss_Anon:")? + mebibytes(text, "Pss_Shmem:")?);
+        Ok(self.sum("smaps_rollup", private)? + programs.values().sum::<f64>())
     }
 
     /// The most resident memory that each has ever had, in MiB.

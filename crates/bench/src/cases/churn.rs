@@ -21,6 +21,7 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     for writer in 0..WRITERS {
         let (plain, secure) = (Route::plain(writer).host, Route::secure(writer).host);
         let mut http = LoadPlan::new(fleet.replicas.iter().map(|it| it.http()), &plain, "/");
+        http.pause *= 2;
         http.requests.push(Request::get(&plain, "/extra"));
         let https = LoadPlan::new(
             fleet.replicas.iter().map(|it| it.https(&secure)),
@@ -29,7 +30,7 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         );
         // New connections are the ones that meet a certificate as it is replaced.
         let https = LoadPlan {
-            pause: https.pause * 10,
+            pause: https.pause * 25,
             ..https.without_keep_alive()
         };
         loads.extend([http, https].map(|plan| {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use crate::bench::Bench;
 use crate::change::{Kind, SAMPLES, Witness};
 use crate::fleet::Fleet;
+use crate::probe::Front;
 use crate::usage::Usage;
 
 const OWN: &str = "A change, holder's own CPU µs";
@@ -19,9 +20,14 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     let (own, tree) = (Usage::own(holder), Usage::tree(holder));
     // The first snapshot is still on its way to the disk.
     tokio::time::sleep(Duration::from_secs(1)).await;
+    // Probes of the admin port would count as our own time.
+    let fronts = fleet.fronts().into_iter().map(|front| Front {
+        admin: None,
+        ..front
+    });
+    let mut witness = Witness::Proxies(fronts.collect());
     let before = (own.cpu()?, tree.cpu()?);
     for kind in Kind::ALL {
-        let mut witness = Witness::Proxies(fleet.fronts());
         witness.sample(bench, || kind.change(bench)).await?;
     }
     // Each new Ingress is deleted again, which is a fourth change.
@@ -32,12 +38,12 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         each(tree.cpu()? - before.1) - cost,
     );
 
-    if bench.is_largest() && bench.sizes.len() > 1 {
+    let size = bench.base();
+    if size != bench.size {
         let series = report.series(OWN);
-        let base = series.iter().rfind(|(size, _)| **size * 100 <= bench.size);
-        let (size, base) = base
-            .or(series.first_key_value())
-            .context("nothing was recorded")?;
+        let base = series
+            .get(&size)
+            .context("the smaller size has no figure")?;
         report.at_most(
             &format!("CPU for a change / that at {size} routes"),
             cost / base,

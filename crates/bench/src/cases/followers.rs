@@ -16,8 +16,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::bench::Bench;
-use crate::change::{Kind, PATIENCE};
+use crate::change::Kind;
 use crate::fleet::Fleet;
+use crate::probe::PATIENCE;
 use crate::samples::{Samples, millis};
 use crate::usage::Usage;
 

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use holdfast_testkit::{Launch, Signal, eventually};
 
 use crate::bench::Bench;
-use crate::change::{Kind, PATIENCE, Witness};
+use crate::change::{Kind, Witness};
 use crate::fleet::Fleet;
+use crate::probe::PATIENCE;
 use crate::samples::{Samples, millis};
 
 /// The default of `--lease-duration`.
