@@ -24,7 +24,7 @@ pub(crate) struct Bench {
     /// The routes in the cluster now, numbered from 0.
     pub(crate) size: u32,
     pub(crate) with_traefik: bool,
-    holdfast: PathBuf,
+    pub(crate) holdfast: PathBuf,
     kubeconfig: PathBuf,
     serial: Cell<u32>,
     _backend: Haproxy,

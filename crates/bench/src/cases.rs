@@ -13,6 +13,7 @@ mod footprint;
 mod idle;
 mod policies;
 mod secrets;
+mod sharding;
 mod takeover;
 mod throughput;
 
@@ -90,4 +91,5 @@ pub(crate) const ALL: &[Case] = &[
         Headline,
         "Memory beside 2,000 large, unrelated Secrets"
     ),
+    case!(sharding, Headline, "9,000 routes on three shards"),
 ];
