@@ -17,6 +17,7 @@ mod publish;
 mod resource;
 mod settings;
 mod shard;
+mod spelling;
 mod translate;
 
 pub use annotation::{Support, Usage, annotation_reference};

@@ -22,7 +22,7 @@ const BACKLOG: usize = 4096;
 /// Each field's name, its type in JSON, and what HAProxy fills in. The query is left out, as it
 /// often holds tokens.
 const FIELDS: [(&str, &str, &str); 15] = [
-    ("time", "str", "tr"),
+    ("time", "str", "[request_date(ms),ms_utime(%FT%T.%3NZ)]"),
     ("client", "str", "[src]"),
     ("method", "str", "HM"),
     ("host", "str", "[var(txn.host)]"),
@@ -78,7 +78,10 @@ pub(crate) fn start(folder: &Folder) -> io::Result<()> {
         .spawn(move || {
             let mut line = [0; LONGEST_LINE + 1];
             while let Ok(length) = socket.recv(&mut line) {
-                _ = sender.try_send(line[..length].to_vec());
+                // A frontend also logs failed handshakes and its own end, in forms of their own.
+                if line.starts_with(b"{") || line.starts_with(b"time=") {
+                    _ = sender.try_send(line[..length].to_vec());
+                }
             }
         })?;
     thread::Builder::new()

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use holdfast_control_plane::{Finding, Manifests, Reason, Settings, Support};
+use holdfast_control_plane::{Finding, Reason, Settings, Support};
 use serde_json::json;
 
 use crate::cli::{CheckFlags, Output};
@@ -48,7 +48,10 @@ pub(crate) fn main(flags: &CheckFlags) -> anyhow::Result<ExitCode> {
                 "\nChecked {}: {works} as written, {differs} with differences, {problems} with problems.\n",
                 findings.len()
             );
-            report + &other_classes(&manifests, &settings)
+            // A report on nothing must not pass for a clean one.
+            let others = manifests.other_classes(&settings);
+            report.extend(others.iter().map(|it| format!("Not checked: {it}.\n")));
+            report
         }
     };
     crate::print(&report)?;
@@ -103,21 +106,4 @@ fn describe(finding: &Finding) -> String {
         text += &format!("  {label:<12} {}: {}\n", problem.field, problem.message);
     }
     text
-}
-
-/// A report on nothing must not pass for a clean one.
-fn other_classes(manifests: &Manifests, settings: &Settings) -> String {
-    let lines = manifests
-        .other_classes(settings)
-        .into_iter()
-        .map(|(class, count)| match class {
-            Some(class) => {
-                format!("Not checked: {count} of class {class:?}; add --ingress-class {class:?}.\n")
-            }
-            None => format!(
-                "Not checked: {count} with no class, as {:?} is not the default class.\n",
-                settings.ingress_class
-            ),
-        });
-    lines.collect()
 }

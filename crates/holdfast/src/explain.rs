@@ -16,10 +16,7 @@ pub(crate) fn main(flags: &ExplainFlags) -> anyhow::Result<ExitCode> {
         Output::Json => format!("{:#}\n", serde_json::json!(explanation)),
         Output::Text => describe(&explanation, request.tls),
     })?;
-    for error in &manifests.errors {
-        eprintln!("error: {error}");
-    }
-    Ok(ExitCode::from(u8::from(!manifests.errors.is_empty())))
+    Ok(crate::render::conclude(&manifests, &settings))
 }
 
 /// A URL with no scheme is plain HTTP, as with curl.

@@ -19,8 +19,19 @@ pub(crate) fn main(flags: &RenderFlags) -> anyhow::Result<ExitCode> {
     for problem in &translation.problems {
         eprintln!("warning: {problem}");
     }
+    Ok(conclude(&manifests, &flags.routing.settings()))
+}
+
+/// Says what was left out of the input, and fails if some of it could not be read.
+pub(crate) fn conclude(
+    manifests: &Manifests,
+    settings: &holdfast_control_plane::Settings,
+) -> ExitCode {
+    for sentence in manifests.other_classes(settings) {
+        eprintln!("note: Ingresses left out: {sentence}");
+    }
     for error in &manifests.errors {
         eprintln!("error: {error}");
     }
-    Ok(ExitCode::from(u8::from(!manifests.errors.is_empty())))
+    ExitCode::from(u8::from(!manifests.errors.is_empty()))
 }

@@ -36,8 +36,9 @@ pub(crate) fn main(flags: &StatusFlags) -> anyhow::Result<ExitCode> {
         Output::Text => table(replicas),
     })?;
     if status["role"] != "leader" {
+        let leader = &status["leader"];
         eprintln!(
-            "warning: this replica does not lead, so it knows only those that stream from it"
+            "warning: this replica knows only those that stream from it; ask the holder, {leader}"
         );
     }
     Ok(ExitCode::SUCCESS)
@@ -45,7 +46,8 @@ pub(crate) fn main(flags: &StatusFlags) -> anyhow::Result<ExitCode> {
 
 /// Through the API server, which reaches a Pod from anywhere, and else directly.
 async fn ask_holder(flags: &StatusFlags) -> anyhow::Result<Value> {
-    let config = load_config(flags.kubeconfig.as_deref()).await?;
+    let config = load_config(flags.kubeconfig.as_deref()).await;
+    let config = config.context("cannot find the holder without --admin")?;
     let namespace = flags
         .namespace
         .as_ref()

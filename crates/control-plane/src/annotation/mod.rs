@@ -21,7 +21,7 @@ use self::{
     table::{Annotation, Level},
     value::Value,
 };
-use crate::{Reason, Settings, resource::Meta};
+use crate::{Reason, Settings, resource::Meta, spelling::meant};
 
 /// In order of precedence.
 const PREFIXES: [&str; 2] = ["holdfast.dev/", "nginx.ingress.kubernetes.io/"];
@@ -70,10 +70,12 @@ impl<'a> Annotations<'a> {
         let mut annotations = Self::default();
         for (key, declared, text) in in_force(meta) {
             let Some(declared) = declared else {
-                let message = "it is not an annotation that Holdfast knows, and has no effect";
-                annotations
-                    .faults
-                    .push((key, Reason::Unsupported, message.to_owned()));
+                let mut message =
+                    "it is not an annotation that Holdfast knows, and has no effect".to_owned();
+                let name = key.rsplit('/').next().unwrap_or(key);
+                message
+                    .extend(meant(name, table::names()).map(|it| format!("; did you mean {it}?")));
+                annotations.faults.push((key, Reason::Unsupported, message));
                 continue;
             };
             annotations.read(key, declared, text, settings);

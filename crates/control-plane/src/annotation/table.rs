@@ -102,6 +102,10 @@ pub(super) fn default_of(name: &str) -> Option<&'static Value> {
     DEFAULTS.get(name)
 }
 
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    all().map(|it| it.name)
+}
+
 fn all() -> impl Iterator<Item = &'static Annotation> {
     GROUPS.iter().flat_map(|(_, rows)| *rows)
 }
@@ -122,8 +126,8 @@ const ANY_DEPTH: &str = "a chain of any depth is accepted";
 pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
     ("Paths", &[
         row("use-regex", Boolean, "Paths are regular expressions, matched at the start and in any case.").or("false"),
-        row("rewrite-target", Location, "Replaces the whole path, and implies `use-regex`. `$1` is the first group. A URL redirects with 302."),
-        row("app-root", Location, "`/` redirects here with 302."),
+        row("rewrite-target", Location, "Replaces the whole path, and implies `use-regex`. `$1` is the first group. A URL redirects with 302, and keeps the request's query unless it has its own."),
+        row("app-root", Location, "`/` redirects here with 302. The `Location` is as written."),
         row("x-forwarded-prefix", Template, "The `X-Forwarded-Prefix` of rewritten requests."),
         row("server-alias", Hosts, "Further hosts that are served as the first rule's, unless they have rules of their own."),
         row("upstream-vhost", Template, "The `Host` that the backend sees."),
@@ -139,7 +143,7 @@ pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
         row("from-to-www-redirect", Boolean, "Redirects the host with or without `www.` to the rule's, with 308, unless it has rules of its own.").or("false"),
     ]),
     ("Backends", &[
-        row("backend-protocol", Choice(&["HTTP", "HTTPS", "GRPC", "GRPCS"]), "What the endpoints speak.").or("HTTP"),
+        row("backend-protocol", Choice(&["HTTP", "HTTPS", "GRPC", "GRPCS"]), "What the endpoints speak. `AUTO_HTTP` and `FCGI` are not supported.").or("HTTP"),
         row("proxy-ssl-secret", Object, "A Secret with the `ca.crt` to check the backend by, and the `tls.crt` and `tls.key` to show it.").guard(),
         row("proxy-ssl-verify", Boolean, "Checks the backend's certificate.").or("off").guard(),
         row("proxy-ssl-name", Host, "The name that it must have, and the SNI.").guard(),
@@ -213,7 +217,7 @@ pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
         row("auth-signin", Location, "Where a 401 is redirected to, with 302."),
         row("auth-signin-redirect-param", Token, "The parameter that carries the original URL there.").or("rd"),
         row("auth-always-set-cookie", Boolean, "Relays the answer's `Set-Cookie` on errors too.").but("it is always relayed"),
-        row("auth-tls-secret", Object, "A Secret with the `ca.crt`, and perhaps `ca.crl`, to check clients' certificates by. It holds for the whole host, and a younger Ingress that asks for another check answers 503.").guard(),
+        row("auth-tls-secret", Object, "A Secret with the `ca.crt`, and perhaps `ca.crl`, to check clients' certificates by. It holds for the whole host, whose plain HTTP is always redirected, and a younger Ingress that asks for another check answers 503.").guard(),
         row("auth-tls-verify-client", Choice(&["on", "off", "optional", "optional_no_ca"]), "Whether a missing or bad certificate gets 400.").or("on").guard(),
         row("auth-tls-verify-depth", Number(0, 100), "The longest chain.").guard().but(ANY_DEPTH),
         row("auth-tls-match-cn", Pattern, "What the subject must match, or the answer is 403.").guard(),
@@ -239,6 +243,7 @@ pub(super) static GROUPS: [(&str, &[Annotation]); 8] = [
         inert("enable-global-auth", Level::Ignored("there is no global authentication")),
         inert("session-cookie-change-on-failure", Level::Ignored("a session always moves when its endpoint fails")),
         inert("session-cookie-conditional-samesite-none", Level::Ignored("it serves only browsers from before 2019")),
+        inert("session-cookie-hash", Level::Ignored("ingress-nginx itself no longer reads it")),
         inert("enable-access-log", Level::Ignored("logs are set for the whole replica")),
         inert("enable-rewrite-log", Level::Ignored("logs are set for the whole replica")),
         inert("http2-push-preload", Level::Ignored("browsers have dropped server push")),

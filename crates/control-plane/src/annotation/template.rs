@@ -12,6 +12,7 @@ use crate::resource::Meta;
 /// The variables that are understood, for messages and the reference page.
 pub(super) const VARIABLES: &str = "$1 to $9, $scheme, $host, $http_NAME, $cookie_NAME, $arg_NAME, \
     $request_uri, $escaped_request_uri, $uri, $args, $is_args, $request_method, $remote_addr, \
+    $binary_remote_addr, $best_http_host, \
     $req_id, $namespace, $ingress_name, $service_name and $service_port";
 
 /// A template whose route is not known yet.

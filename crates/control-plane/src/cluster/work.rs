@@ -240,7 +240,8 @@ impl Watching {
     }
 
     fn waiting_for(&self, objects: &Objects) -> Option<String> {
-        let list = self.unsynced.first().map(|it| format!("the list of {it}"));
+        let kinds: Vec<&str> = self.unsynced.iter().map(String::as_str).collect();
+        let list = (!kinds.is_empty()).then(|| format!("the list of {}", kinds.join(", ")));
         let service = || {
             objects
                 .unfetched_services

@@ -82,11 +82,19 @@ impl Folder {
 
         let mut publisher = Publisher::new(self.term, self.link, self.progress);
         let (mut scanner, mut objects) = (Scanner::default(), Objects::standalone());
+        let mut left_out: Vec<String> = Vec::new();
         loop {
             let mut touched = Touched::new();
             scanner.scan(&root);
             log(&scanner.files.merge(&mut objects, &mut touched));
             let settings = self.settings.borrow_and_update().clone();
+            if !touched.is_empty() {
+                let others = super::other_classes(&objects, &settings);
+                for sentence in others.iter().filter(|it| !left_out.contains(it)) {
+                    tracing::warn!("Ingresses that are not served: {sentence}");
+                }
+                left_out = others;
+            }
             // A term without an election never lapses, and the problems have been logged.
             _ = publisher.publish(&objects, &settings, &touched);
             tokio::select! {

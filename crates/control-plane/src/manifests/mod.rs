@@ -1,5 +1,6 @@
 //! Objects from files instead of a cluster.
 
+mod fields;
 mod files;
 mod follow;
 mod parse;
@@ -87,21 +88,34 @@ impl Manifests {
         explanation
     }
 
-    /// How many Ingresses each other class has.
-    pub fn other_classes(&self, settings: &Settings) -> BTreeMap<Option<&str>, usize> {
-        let mut classes = BTreeMap::new();
-        for ingress in self.objects.ingresses.values() {
-            if !self.objects.is_ours(ingress, settings) {
-                *classes.entry(ingress.class()).or_default() += 1;
-            }
-        }
-        classes
+    /// A sentence for each other class that has Ingresses.
+    pub fn other_classes(&self, settings: &Settings) -> Vec<String> {
+        other_classes(&self.objects, settings)
     }
 
     /// What they render to.
     pub fn translate(&self, settings: &Settings) -> Translation {
         translate(&self.objects, settings)
     }
+}
+
+/// Files are written for Holdfast, so an Ingress of another class there is likely a mistake.
+fn other_classes(objects: &Objects, settings: &Settings) -> Vec<String> {
+    let mut classes: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    for ingress in objects.ingresses.values() {
+        if !objects.is_ours(ingress, settings) {
+            *classes.entry(ingress.class()).or_default() += 1;
+        }
+    }
+    let ours = &settings.ingress_class;
+    let sentence = |(class, count): (Option<&str>, usize)| match class {
+        Some(class) if class == ours => {
+            format!("{count} of class {class:?}, whose IngressClass is another controller's")
+        }
+        Some(class) => format!("{count} of class {class:?}; add --ingress-class {class:?}"),
+        None => format!("{count} with no class, as {ours:?} is not the default class"),
+    };
+    classes.into_iter().map(sentence).collect()
 }
 
 impl ManifestError {

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::ManifestError;
+use super::{ManifestError, fields};
 use crate::resource::{
     ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Meta, Object, ObjectId, Secret, Service,
 };
@@ -148,6 +148,12 @@ impl Reader<'_> {
             let message =
                 format!("{title}: apiVersion: {version:?} is not supported; use {wanted}");
             return self.refuse::<Refused>(id, message);
+        }
+        if let Some((path, field)) = fields::misspelt(value).filter(|_| K::KIND == Ingress::KIND) {
+            return self.refuse::<Refused>(
+                id,
+                format!("{title}: {path}: no such field; did you mean {field}?"),
+            );
         }
         match serde_path_to_error::deserialize::<_, K>(value) {
             Ok(object) => self.parsed.objects.push(object.into_object()),
@@ -291,6 +297,36 @@ mod tests {
             let parsed = read(SERVICE.replace("Service", kind));
             assert!(parsed.errors[0].message.contains("is not a kind"));
         }
+    }
+
+    #[test]
+    fn a_misspelt_field_is_named_and_a_new_one_is_not() {
+        let errors = |rest: &str| {
+            read(format!(
+                "{{apiVersion: networking.k8s.io/v1, kind: Ingress, {rest}}}"
+            ))
+            .errors
+        };
+        for (rest, words) in [
+            (
+                "metadata: {name: a, annotation: {}}",
+                "metadata.annotation: no such field; did you mean annotations?",
+            ),
+            (
+                "metadata: {name: a}, spec: {rules: [{http: {paths: [{pathtype: Exact}]}}]}",
+                "spec.rules[0].http.paths[0].pathtype: ",
+            ),
+        ] {
+            assert!(
+                errors(rest)[0].message.contains(words),
+                "{:?}",
+                errors(rest)
+            );
+        }
+        assert_eq!(
+            errors("metadata: {name: a, uid: b, labels: {}}, spec: {retries: 1}, status: {}"),
+            []
+        );
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! Merges a canary into the route of its main Ingress.
 
 use holdfast_common::{
-    model::{Affinity, Balance, Condition, PathMatch, Route, Rule, SiteId, Target, TextMatch},
+    model::{
+        Affinity, Balance, Condition, PathMatch, Route, Rule, SiteId, Source, Target, TextMatch,
+    },
     value::Pattern,
 };
 
@@ -29,7 +31,12 @@ pub(super) struct Canary {
 
 impl Canary {
     /// The merged route, and the canary's backend as it is spoken to there.
-    pub(super) fn merge(&self, route: &Route, main: &BackendWish) -> Option<(Route, BackendWish)> {
+    pub(super) fn merge(
+        &self,
+        route: &Route,
+        main: &BackendWish,
+        source: &Source,
+    ) -> Option<(Route, BackendWish)> {
         let rule = route.rules.first()?;
         let usual = rule.targets.first()?;
         let mut backend = self.backend.clone();
@@ -52,6 +59,12 @@ impl Canary {
         let chosen = conditions
             .map(|(condition, taken)| (condition.clone(), if *taken { &canary } else { usual }));
         let rules = sticky.chain(chosen).map(|(condition, target)| Rule {
+            source: if *target == canary {
+                source
+            } else {
+                &rule.source
+            }
+            .clone(),
             conditions: vec![condition],
             targets: vec![target.clone()],
             ..rule.clone()

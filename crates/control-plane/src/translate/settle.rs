@@ -101,7 +101,7 @@ fn with_canary<'a>(
         } else if merged.is_some() {
             "this host and path have an older canary"
         } else {
-            if let Some((route, backend)) = canary.merge(route, main) {
+            if let Some((route, backend)) = canary.merge(route, main, claim.source()) {
                 merged = Some(route);
                 outcome.claims.push(Claim {
                     wish: Wish::Backend(backend),

@@ -115,10 +115,12 @@ pub(super) fn certificate<'a>(
             let last_good = view
                 .served(name.as_str())
                 .filter(|_| reason == Reason::UnusableSecret);
-            let meanwhile = if last_good.is_some() {
-                "last good"
-            } else {
-                "default"
+            let meanwhile = match &last_good {
+                Some(_) => "last good",
+                None if view.settings.default_certificate.as_ref() == Some(&reference.name) => {
+                    "self-signed"
+                }
+                None => "default",
             };
             draft.report(
                 &field,

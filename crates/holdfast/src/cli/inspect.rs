@@ -39,7 +39,7 @@ pub(crate) struct ExplainFlags {
     #[arg(short = 'X', long, default_value = "GET", value_name = "METHOD")]
     pub(crate) method: String,
     /// A header of the request; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+    #[arg(short = 'H', long = "header", value_name = "NAME:VALUE")]
     pub(crate) headers: Vec<String>,
     /// The form of the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]

@@ -82,6 +82,11 @@ fn row(argument: &Arg) -> String {
         _ => choices.join("\\|"),
     };
     let long = argument.get_long().map(|long| format!("--{long} "));
-    let usage = format!("{}{value}", long.unwrap_or_default());
+    let short = argument.get_short().map(|short| format!("-{short}, "));
+    let usage = format!(
+        "{}{}{value}",
+        short.unwrap_or_default(),
+        long.unwrap_or_default()
+    );
     format!("| `{}` | {default} | {meaning} |\n", usage.trim())
 }

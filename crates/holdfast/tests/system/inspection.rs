@@ -190,6 +190,7 @@ fn the_access_log_names_the_route_and_keeps_users_text_as_text() {
         );
         assert_eq!(line["request_id"], r#"a"b\c"#);
         assert!(line["total_ms"].is_number());
+        humantime::parse_rfc3339(line["time"].as_str().unwrap())?;
 
         let replica = launch("text").await?;
         replica.http().send(&request).await?;
