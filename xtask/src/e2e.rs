@@ -7,6 +7,7 @@ mod release;
 mod rollouts;
 mod serving;
 mod settings;
+mod sharding;
 mod site;
 
 use std::path::PathBuf;
@@ -29,6 +30,9 @@ pub(crate) struct Options {
     /// Check only this topology
     #[arg(long)]
     topology: Option<Topology>,
+    /// Check only sharding
+    #[arg(long, conflicts_with = "topology")]
+    sharding: bool,
     #[command(flatten)]
     node: node::Options,
     #[command(flatten)]
@@ -59,7 +63,8 @@ fn check_all(kubectl: &Kubectl, options: &Options) -> Result<()> {
     remove_all(kubectl).context("cannot remove what an earlier run left")?;
     let images = &options.images.images;
     let site = step("start the backends", || Site::start(kubectl, images))?;
-    let wanted = |it: &&Topology| options.topology.is_none_or(|only| only == **it);
+    let wanted =
+        |it: &&Topology| !options.sharding && options.topology.is_none_or(|only| only == **it);
     for &topology in Topology::value_variants().iter().filter(wanted) {
         println!("\nThe {topology} topology");
         release::uninstall(kubectl)?;
@@ -71,11 +76,17 @@ fn check_all(kubectl: &Kubectl, options: &Options) -> Result<()> {
             serving::check_daemon_set(&release, &site)?;
         }
     }
+    if options.topology.is_none() {
+        println!("\nTwo shards");
+        release::uninstall(kubectl)?;
+        sharding::check(kubectl, images, &site)?;
+    }
     println!("\nEvery check holds.");
     Ok(())
 }
 
 fn remove_all(kubectl: &Kubectl) -> Result<()> {
+    sharding::uninstall(kubectl)?;
     release::uninstall(kubectl)?;
     let namespaces = format!("{} {}", release::NAME, site::NAMESPACE);
     kubectl.run(&format!("delete namespace --ignore-not-found {namespaces}"))?;
