@@ -80,8 +80,10 @@ async fn stream_to(
     certificates: Identity,
 ) {
     let error = tokio::select! {
-        Err(error) = feed::feed(TokioIo::new(stream), &link) => error,
+        // Trust comes first: a snapshot that is published in the same moment must not slip out.
+        biased;
         () = certificates.trust_withdrawn(&credentials) => StreamError::Distrusted,
+        Err(error) = feed::feed(TokioIo::new(stream), &link) => error,
     };
     if matches!(error, StreamError::TooLarge(_)) {
         tracing::warn!("the stream to a follower ended: {error}");
