@@ -2,8 +2,8 @@
 //!
 //! Every request starts in a Pod, so the checks need nothing of a cluster but its API.
 
-mod kubectl;
-mod release;
+pub(crate) mod kubectl;
+pub(crate) mod release;
 mod rollouts;
 mod serving;
 mod settings;

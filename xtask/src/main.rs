@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod chaos;
+mod conformance;
 mod demo;
 mod e2e;
 mod images;
@@ -37,6 +38,8 @@ enum Task {
     BuildImages(images::Options),
     /// Install the chart on a real cluster, and roll it under traffic
     E2e(e2e::Options),
+    /// Run the official Gateway API suite on a real cluster, and write its report
+    Conformance(conformance::Options),
     /// Run a one-node cluster with real Pods, to use by hand
     #[command(subcommand)]
     Node(node::Task),
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Task::Chaos(options) => chaos::run(&options),
         Task::BuildImages(options) => images::run(&options),
         Task::E2e(options) => e2e::run(&options),
+        Task::Conformance(options) => conformance::run(&options),
         Task::Node(task) => node::run(&task),
         Task::Tool(options) => tool::run(&options),
         Task::DemoCluster(options) => demo::cluster::run(&options),

@@ -279,6 +279,7 @@ fn holds(condition: &Condition, request: &Request, path: &RequestPath, query: &s
     };
     let (test, text) = match condition {
         Condition::Path(own) => return own.as_str() == path.as_str(),
+        Condition::PathPattern(pattern) => return pattern.matches(&path.decoded()),
         Condition::Method(method) => return method.as_str() == request.method,
         Condition::Header(name, test) => (test, header(name.as_str()).map(str::to_owned)),
         Condition::Cookie(name, test) => (

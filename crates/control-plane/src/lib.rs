@@ -19,6 +19,7 @@ mod settings;
 mod shard;
 mod spelling;
 mod translate;
+mod verdict;
 
 pub use annotation::{Support, Usage, annotation_reference};
 pub use cluster::{Cache, Cluster, ListError, NotAReview, Standby};
@@ -28,6 +29,6 @@ pub use migration::Finding;
 pub use problem::{Problem, Reason};
 pub use progress::Progress;
 pub use resource::ObjectName;
-pub use settings::{PublishedAddress, Settings};
+pub use settings::{GatewaySettings, PublishedAddress, Settings};
 pub use shard::Shard;
 pub use translate::Translation;

@@ -31,9 +31,11 @@ pub enum Reason {
     MissingSecret,
     /// A Secret or ConfigMap exists but cannot be used.
     UnusableSecret,
+    /// A route attaches to no listener, or names an object of another namespace without a grant.
+    NotAllowed,
     /// An older object holds the same host and path.
     Conflict,
-    /// An annotation has no effect here, though it has one in ingress-nginx or is unknown.
+    /// An annotation or a filter has no effect here.
     Unsupported,
     /// HAProxy refused what the object led to.
     Rejected,

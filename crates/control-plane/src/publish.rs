@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use crate::{
     Problem, Progress, Settings,
     objects::{Objects, Touched},
-    translate::Translator,
+    translate::{Translation, Translator},
 };
 
 /// Lives as long as one term.
@@ -34,9 +34,9 @@ impl Publisher {
         &self.term
     }
 
-    /// Whether it has published in this term.
-    pub(crate) fn has_begun(&self) -> bool {
-        self.translator.is_some()
+    /// None until it has published in this term.
+    pub(crate) fn translation(&self) -> Option<&Translation> {
+        self.translator.as_ref().map(Translator::translation)
     }
 
     /// Renders and publishes if anything changed. Gives the problems that are new.

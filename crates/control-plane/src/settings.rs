@@ -1,10 +1,10 @@
 //! What an operator sets for the control plane.
 
-use holdfast_common::value::Name;
+use holdfast_common::{content_id, value::Name};
 
-use crate::{ObjectName, Shard};
+use crate::{ObjectName, Shard, resource::Kind};
 
-/// The `controller` of our IngressClass.
+/// The `controller` of our IngressClass, and by default of our GatewayClasses.
 pub(crate) const CONTROLLER: &str = "holdfast.dev/controller";
 
 /// Settings that can change while the control plane runs.
@@ -32,6 +32,19 @@ pub struct Settings {
     pub namespaces: Vec<Name>,
     /// The shard whose Ingresses alone are served. It is read once, at the start.
     pub shard: Option<Shard>,
+    /// Gateway API, unless it is off. It is read once, at the start.
+    pub gateways: Option<GatewaySettings>,
+}
+
+/// How Gateway API is served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GatewaySettings {
+    /// The `controllerName` of our GatewayClasses.
+    pub controller: String,
+    /// Whether a replica that may not list GatewayClasses waits, rather than doing without them.
+    pub is_required: bool,
+    /// The Service that each Gateway gets a copy of. With none, listeners bind their own ports.
+    pub model: Option<ObjectName>,
 }
 
 /// Where the address in an Ingress's status comes from.
@@ -44,6 +57,16 @@ pub enum PublishedAddress {
     Fixed(Vec<String>),
     /// The addresses of this Service.
     Service(ObjectName),
+}
+
+impl Settings {
+    /// Where a kind is listed. None is the whole cluster.
+    pub(crate) fn namespaces_of<K: Kind>(&self) -> Vec<Option<&Name>> {
+        match &self.namespaces[..] {
+            [_, ..] if K::NAMESPACED => self.namespaces.iter().map(Some).collect(),
+            _ => vec![None],
+        }
+    }
 }
 
 impl Default for Settings {
@@ -60,6 +83,30 @@ impl Default for Settings {
             published_address: PublishedAddress::None,
             namespaces: Vec::new(),
             shard: None,
+            gateways: Some(GatewaySettings::default()),
+        }
+    }
+}
+
+impl GatewaySettings {
+    /// The name of a Gateway's Service, which lies beside its model.
+    pub(crate) fn service_name(model: &ObjectName, gateway: &ObjectName) -> ObjectName {
+        let id = content_id(&[format!("{} {gateway}", model.name).as_bytes()]);
+        let stem = format!("{:.44}", gateway.name.as_str()).replace('.', "-");
+        let name = Name::parse(&format!("gw-{}-{}", stem.to_lowercase(), &id[..15]));
+        ObjectName {
+            namespace: model.namespace.clone(),
+            name: name.unwrap_or_else(|_| Name::fixed("gw")),
+        }
+    }
+}
+
+impl Default for GatewaySettings {
+    fn default() -> Self {
+        Self {
+            controller: CONTROLLER.to_owned(),
+            is_required: false,
+            model: None,
         }
     }
 }

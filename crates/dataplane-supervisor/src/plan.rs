@@ -132,8 +132,8 @@ fn edit_maps(running: &Layout, desired: &Layout) -> Vec<Command> {
     let sites = Edits::of(SITES, running.sites.diff(&desired.sites), |key| {
         match (key.starts_with('/'), key.contains('*')) {
             (true, _) => 0,
-            (false, true) => 1,
-            (false, false) => 2,
+            (false, true) => key.len(),
+            (false, false) => usize::MAX,
         }
     });
     let arrivals = [first.add, first.set, first.delete, sites.add];

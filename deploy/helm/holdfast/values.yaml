@@ -18,6 +18,17 @@ ingressClass:
   # The shards of a ring share one class, so only one of their releases creates it.
   create: true
 
+# Grants the rights for Gateway API, and gives each Gateway a Service like the one below.
+gatewayAPI:
+  enabled: false
+  # Two releases in one cluster need different names for both.
+  className: holdfast
+  controllerName: holdfast.dev/controller
+  # It needs Gateway API's CRDs in the cluster.
+  createClass: true
+  # For every Gateway's Service. They win over those that a Gateway asks for.
+  serviceAnnotations: {}
+
 # Empty means all. Otherwise the rights to these namespaces come from Roles.
 watchNamespaces: []
 

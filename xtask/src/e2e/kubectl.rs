@@ -15,7 +15,7 @@ use crate::node::Node;
 
 const PATIENCE: Duration = Duration::from_secs(240);
 
-pub(super) enum Kubectl {
+pub(crate) enum Kubectl {
     Own(Node),
     /// The path of a kubeconfig.
     Existing(PathBuf),
@@ -23,7 +23,7 @@ pub(super) enum Kubectl {
 
 impl Kubectl {
     /// A tool with the words of `line` as its first arguments.
-    pub(super) fn command(&self, tool: &Tool, line: &str) -> Result<Command> {
+    pub(crate) fn command(&self, tool: &Tool, line: &str) -> Result<Command> {
         let mut command = match self {
             Self::Own(node) => node.command(tool.path()?),
             Self::Existing(kubeconfig) => {
@@ -36,25 +36,25 @@ impl Kubectl {
         Ok(command)
     }
 
-    pub(super) fn run(&self, line: &str) -> Result<String> {
+    pub(crate) fn run(&self, line: &str) -> Result<String> {
         tools::output(&mut self.command(&tools::KUBECTL, line)?)
             .with_context(|| format!("kubectl {line}"))
     }
 
-    pub(super) fn get(&self, what: &str) -> Result<Value> {
+    pub(crate) fn get(&self, what: &str) -> Result<Value> {
         let text = self.run(&format!("get --output=json {what}"))?;
         Ok(serde_json::from_str(&text)?)
     }
 
     /// Runs a command such as `apply` on these objects.
-    pub(super) fn submit(&self, line: &str, objects: &[Value]) -> Result<String> {
+    pub(crate) fn submit(&self, line: &str, objects: &[Value]) -> Result<String> {
         let file = json_file(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
         let mut command = self.command(&tools::KUBECTL, line)?;
         tools::output(command.arg("--filename").arg(file.path()))
     }
 
     /// Creates a namespace that admits only Pods of the `restricted` Pod Security level.
-    pub(super) fn create_namespace(&self, name: &str) -> Result<()> {
+    pub(crate) fn create_namespace(&self, name: &str) -> Result<()> {
         let mut namespace = holdfast_testkit::objects::namespace(name);
         namespace["metadata"]["labels"] =
             json!({"pod-security.kubernetes.io/enforce": "restricted"});
@@ -62,14 +62,14 @@ impl Kubectl {
     }
 }
 
-pub(super) fn json_file(value: &Value) -> Result<NamedTempFile> {
+pub(crate) fn json_file(value: &Value) -> Result<NamedTempFile> {
     let mut file = NamedTempFile::new()?;
     file.write_all(value.to_string().as_bytes())?;
     Ok(file)
 }
 
 /// Calls `condition` until it returns `Ok`. The pause is long, because each call starts kubectl.
-pub(super) fn eventually<T>(what: &str, mut condition: impl FnMut() -> Result<T>) -> Result<T> {
+pub(crate) fn eventually<T>(what: &str, mut condition: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match condition() {
@@ -80,22 +80,22 @@ pub(super) fn eventually<T>(what: &str, mut condition: impl FnMut() -> Result<T>
 }
 
 /// The string at a JSON pointer.
-pub(super) fn text(object: &Value, pointer: &str) -> Result<String> {
+pub(crate) fn text(object: &Value, pointer: &str) -> Result<String> {
     let text = object.pointer(pointer).and_then(Value::as_str);
     Ok(text.with_context(|| format!("no {pointer}"))?.to_owned())
 }
 
 /// A Pod that is ready and is not being deleted.
-pub(super) struct Pod {
-    pub(super) name: String,
-    pub(super) ip: IpAddr,
-    pub(super) host_ip: IpAddr,
-    pub(super) runs_haproxy: bool,
+pub(crate) struct Pod {
+    pub(crate) name: String,
+    pub(crate) ip: IpAddr,
+    pub(crate) host_ip: IpAddr,
+    pub(crate) runs_haproxy: bool,
 }
 
 impl Kubectl {
     /// Waits until every workload of a namespace has rolled out, and its old Pods are gone.
-    pub(super) fn settle(&self, namespace: &str) -> Result<Vec<Pod>> {
+    pub(crate) fn settle(&self, namespace: &str) -> Result<Vec<Pod>> {
         eventually(&format!("the Pods in {namespace} are ready"), || {
             let list = self.get(&format!("-n {namespace} deployments,daemonsets,pods"))?;
             let (mut pods, mut wanted) = (Vec::new(), 0);

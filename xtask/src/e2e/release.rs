@@ -12,10 +12,10 @@ use super::kubectl::{Kubectl, Pod, eventually, json_file, text};
 use crate::images::Images;
 
 /// Of the release, its namespace, its IngressClass, its Service and its Lease.
-pub(super) const NAME: &str = "holdfast-e2e";
+pub(crate) const NAME: &str = "holdfast-e2e";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Topology {
+pub(crate) enum Topology {
     Combined,
     Split,
 }
@@ -29,14 +29,14 @@ impl fmt::Display for Topology {
     }
 }
 
-pub(super) struct Release<'a> {
-    pub(super) kubectl: &'a Kubectl,
-    pub(super) topology: Topology,
+pub(crate) struct Release<'a> {
+    pub(crate) kubectl: &'a Kubectl,
+    pub(crate) topology: Topology,
     images: &'a Images,
 }
 
 impl<'a> Release<'a> {
-    pub(super) fn install(
+    pub(crate) fn install(
         kubectl: &'a Kubectl,
         images: &'a Images,
         topology: Topology,
@@ -53,7 +53,7 @@ impl<'a> Release<'a> {
     }
 
     /// Runs `helm upgrade` with these values on top of those of the first install.
-    pub(super) fn upgrade(&self, values: &Value) -> Result<()> {
+    pub(crate) fn upgrade(&self, values: &Value) -> Result<()> {
         let first = json!({
             "topology": self.topology.to_string(),
             "image": {"registry": self.images.registry, "tag": self.images.tag},
@@ -73,21 +73,21 @@ impl<'a> Release<'a> {
     }
 
     /// Runs kubectl in the release's namespace.
-    pub(super) fn run(&self, line: &str) -> Result<String> {
+    pub(crate) fn run(&self, line: &str) -> Result<String> {
         self.kubectl.run(&format!("-n {NAME} {line}"))
     }
 
-    pub(super) fn settle(&self) -> Result<Vec<Pod>> {
+    pub(crate) fn settle(&self) -> Result<Vec<Pod>> {
         self.kubectl.settle(NAME)
     }
 
-    pub(super) fn service_ip(&self) -> Result<IpAddr> {
+    pub(crate) fn service_ip(&self) -> Result<IpAddr> {
         let service = self.kubectl.get(&format!("-n {NAME} service {NAME}"))?;
         Ok(text(&service, "/spec/clusterIP")?.parse()?)
     }
 
     /// Waits until one of `pods` holds the Lease.
-    pub(super) fn holder<'p>(&self, pods: &'p [Pod]) -> Result<&'p Pod> {
+    pub(crate) fn holder<'p>(&self, pods: &'p [Pod]) -> Result<&'p Pod> {
         eventually("a running Pod holds the Lease", || {
             let lease = self.kubectl.get(&format!("-n {NAME} lease {NAME}"))?;
             let holder = text(&lease, "/spec/holderIdentity")?;
@@ -98,7 +98,7 @@ impl<'a> Release<'a> {
 }
 
 /// Also removes what the replicas made, so that the next install starts from nothing.
-pub(super) fn uninstall(kubectl: &Kubectl) -> Result<()> {
+pub(crate) fn uninstall(kubectl: &Kubectl) -> Result<()> {
     let line = format!("uninstall --ignore-not-found -n {NAME} {NAME}");
     tools::output(&mut kubectl.command(&tools::HELM, &line)?)?;
     kubectl.settle(NAME)?;
@@ -109,7 +109,7 @@ pub(super) fn uninstall(kubectl: &Kubectl) -> Result<()> {
 }
 
 /// Prints what might explain a failure, before the cluster goes.
-pub(super) fn print_state(kubectl: &Kubectl) {
+pub(crate) fn print_state(kubectl: &Kubectl) {
     for line in [
         "get pods --output=wide",
         "get events --field-selector=type=Warning,reason!=MissingClusterDNS",

@@ -104,6 +104,15 @@ pub enum ClientAuthMode {
     Unchecked,
 }
 
+/// What a listener asks of clients' certificates, in the handshake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientCheck {
+    /// What they must chain to.
+    pub trust: Trust,
+    /// Whether a client without a good one is refused.
+    pub is_enforced: bool,
+}
+
 /// Certificate authorities.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Trust {

@@ -29,8 +29,10 @@ pub enum Filter {
     Rewrite(Template),
     /// Answers 403 by the client's address.
     Sources(Sources),
-    /// Answers preflight requests, and adds CORS headers to responses.
+    /// CORS as ingress-nginx has it: every `OPTIONS` request is a preflight.
     Cors(Box<Cors>),
+    /// CORS as the Fetch standard has it.
+    CrossOrigin(Box<CrossOrigin>),
     /// Answers 503 to a client beyond its limits.
     Limits(Box<Limits>),
     /// Answers 413 to a declared body of more than this many bytes. Zero lifts every limit.
@@ -84,7 +86,18 @@ pub struct Cors {
     pub headers: Vec<(HeaderName, HeaderValue)>,
 }
 
-/// An origin in lower case, or all that have one label between two texts.
+/// Cross-origin access. An accepted origin is always echoed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrossOrigin {
+    /// The accepted origins, with any number of labels for a wildcard. None accepts all.
+    pub origins: Option<Vec<Origin>>,
+    /// Set on each response for an accepted origin.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// Set on the answer to its preflight as well, unless they come out empty.
+    pub preflight: Vec<(HeaderName, Template)>,
+}
+
+/// An origin in lower case, or all that have a label between two texts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// The whole origin, or what comes before the label.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{ClientCheck, is_default};
 use crate::{Entry, value::Name};
 
 /// The table behind each replica's own HTTP and HTTPS binds, which need no [`Listener`].
@@ -19,6 +20,8 @@ pub struct Listener {
 }
 
 /// What a listener speaks, and where it sends it.
+///
+/// In a listener's table a wildcard takes any number of labels. In the ingress table it takes one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
@@ -31,6 +34,17 @@ pub enum Protocol {
     Https {
         /// The table of sites and server names.
         table: Name,
+        /// Set if clients are asked for a certificate.
+        #[serde(default, skip_serializing_if = "is_default")]
+        clients: Option<ClientCheck>,
+    },
+    /// TLS, with a [`Stream`](super::Stream) for each server name that says what is inside.
+    Tls {
+        /// The table of streams, sites and server names.
+        table: Name,
+        /// Set if the clients of its sites are asked for a certificate.
+        #[serde(default, skip_serializing_if = "is_default")]
+        clients: Option<ClientCheck>,
     },
     /// Bytes, passed on as they are.
     Tcp {
@@ -49,6 +63,26 @@ pub struct Defaults {
     pub body_limit: Option<u64>,
     /// The `max-age` of `Strict-Transport-Security`, which covers subdomains.
     pub hsts_seconds: Option<u32>,
+}
+
+impl Protocol {
+    /// The table that it looks hosts up in.
+    pub fn table(&self) -> Option<&Name> {
+        match self {
+            Self::Http { table } | Self::Https { table, .. } | Self::Tls { table, .. } => {
+                Some(table)
+            }
+            Self::Tcp { .. } => None,
+        }
+    }
+
+    /// What it asks of clients' certificates.
+    pub fn clients(&self) -> Option<&ClientCheck> {
+        match self {
+            Self::Https { clients, .. } | Self::Tls { clients, .. } => clients.as_ref(),
+            Self::Http { .. } | Self::Tcp { .. } => None,
+        }
+    }
 }
 
 impl Entry for Defaults {

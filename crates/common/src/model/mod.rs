@@ -14,17 +14,18 @@ mod template;
 mod tls;
 
 pub use access::{
-    BasicAuth, ClientAuth, ClientAuthMode, ExternalAuth, Limits, Passwords, Rate, Trust,
+    BasicAuth, ClientAuth, ClientAuthMode, ClientCheck, ExternalAuth, Limits, Passwords, Rate,
+    Trust,
 };
 pub use backend::{
     Backend, BackendProtocol, BackendTls, Balance, Endpoints, Retry, ServerNameSent,
 };
-pub use filter::{Cors, Filter, HeaderEdits, Origin, Sources, Upstream};
+pub use filter::{Cors, CrossOrigin, Filter, HeaderEdits, Origin, Sources, Upstream};
 pub use listener::{Defaults, Listener, Protocol, ingress_table};
 pub use route::{
     Affinity, Condition, HttpsRedirect, PathMatch, Route, Rule, Source, Target, TextMatch,
 };
-pub use site::{Passthrough, Site, SiteId, StandIn};
+pub use site::{Handling, Passthrough, Site, SiteId, StandIn, Stream};
 pub use template::{Part, Template};
 pub use tls::{Certificate, KeyKind, ServerName};
 

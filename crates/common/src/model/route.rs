@@ -73,6 +73,8 @@ pub struct Source {
 pub enum Condition {
     /// This very path.
     Path(UrlPath),
+    /// A path that this matches, anywhere.
+    PathPattern(Pattern),
     /// This method.
     Method(Name),
     /// A header whose value matches.
@@ -116,6 +118,9 @@ pub struct Target {
     /// What ties requests to one endpoint. The backend must balance accordingly.
     #[serde(default, skip_serializing_if = "is_default")]
     pub affinity: Option<Box<Affinity>>,
+    /// Run after the rule's own, for this share alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filters: Vec<Filter>,
 }
 
 /// What ties requests to one endpoint, alike on every replica.
@@ -144,6 +149,15 @@ impl Target {
             backend,
             weight,
             affinity: None,
+            filters: Vec::new(),
+        }
+    }
+
+    /// A share that reaches no backend. Requests get this status, and connections are closed.
+    pub fn refusing(status: u16, weight: u32) -> Self {
+        Self {
+            filters: vec![Filter::Respond(status)],
+            ..Self::new(Name::fixed("none"), weight)
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientAuth, is_default};
+use super::{ClientAuth, Target, is_default};
 use crate::{
     Entry,
     value::{HostMatch, Hostname, Name},
@@ -19,7 +19,7 @@ pub struct SiteId {
     pub host: HostMatch,
 }
 
-/// A host that has routes. A request never falls through from one site to a less specific one.
+/// A host that has routes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Site {
     /// Which host.
@@ -33,6 +33,9 @@ pub struct Site {
     /// Set if it has no routes of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stand_in: Option<StandIn>,
+    /// Whether a request that none of its routes takes goes on to the next most specific site.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub falls_through: bool,
 }
 
 /// How a site stands for another.
@@ -54,6 +57,30 @@ pub struct Passthrough {
     pub backend: Name,
 }
 
+/// What becomes of the connections for some server names, on a [`Tls`](super::Protocol::Tls) port.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stream {
+    /// Which names.
+    pub id: SiteId,
+    /// Who ends their TLS.
+    pub handling: Handling,
+    /// One is picked by weight, unless they hold HTTP. With none the connection is closed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub targets: Vec<Target>,
+}
+
+/// Who ends the TLS of a [`Stream`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handling {
+    /// The backend.
+    Pass,
+    /// Holdfast, which passes the bytes on.
+    Terminate,
+    /// Holdfast, which routes the requests by the table's sites.
+    Http,
+}
+
 impl Site {
     /// A site that asks nothing of its clients.
     pub fn new(id: SiteId, tls: bool) -> Self {
@@ -62,6 +89,7 @@ impl Site {
             tls,
             client_auth: None,
             stand_in: None,
+            falls_through: false,
         }
     }
 }
@@ -76,6 +104,14 @@ impl Entry for Site {
 
 impl Entry for Passthrough {
     const KIND: &'static str = "passthrough";
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+}
+
+impl Entry for Stream {
+    const KIND: &'static str = "stream";
 
     fn id(&self) -> String {
         self.id.to_string()

@@ -30,6 +30,13 @@ pub enum Part {
     Method,
     /// The normalised path.
     Path,
+    /// The path as it came, with its first segments replaced. It is never empty.
+    ReplacedPrefix {
+        /// How many are replaced.
+        segments: u16,
+        /// What takes their place, with no final slash.
+        with: HeaderValue,
+    },
     /// The query, without its `?`.
     Query,
     /// `?` if there is a query.

@@ -41,7 +41,7 @@ impl Hostname {
 pub enum HostMatch {
     /// One name.
     Exact(Hostname),
-    /// Any one label in front of this name.
+    /// A label in front of this name or, outside the ingress table, any number of them.
     Wildcard(Hostname),
     /// Every host that nothing else matches.
     Any,
@@ -65,6 +65,16 @@ impl HostMatch {
             (Self::Wildcard(parent), Self::Exact(host)) => host.parent().as_ref() == Some(parent),
             _ => self == other,
         }
+    }
+
+    /// This, and then each wider match that takes all its hosts if wildcards span labels.
+    pub fn widening(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |host| match host {
+            Self::Exact(name) | Self::Wildcard(name) => {
+                Some(name.parent().map_or(Self::Any, Self::Wildcard))
+            }
+            Self::Any | Self::Unrouted => None,
+        })
     }
 }
 

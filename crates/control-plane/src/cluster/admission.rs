@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, fetch::fetch, read::list};
+use super::{Cluster, fetch::fetch, read::list, watch::VersionIndex};
 use crate::{
     Problem, Reason, Settings,
     objects::Objects,
@@ -116,8 +116,11 @@ impl Cluster {
     async fn classes(&self) -> Objects {
         let mut objects = Objects::default();
         // Without them, naming our class is enough.
-        _ = tokio::time::timeout(CALL, list::<IngressClass>(&self.client, None, &mut objects))
-            .await;
+        _ = tokio::time::timeout(
+            CALL,
+            list::<IngressClass>(&self.client, None, VersionIndex::default(), &mut objects),
+        )
+        .await;
         objects
     }
 

@@ -16,10 +16,13 @@ use kube::{
 };
 use tokio::sync::{mpsc, watch};
 
-use super::{Cache, status::PACE, watch::Backoff};
+use super::{Cache, queue::PACE, watch::Backoff};
 use crate::{
     ObjectName, Problem, Progress,
-    resource::{Ingress, Kind},
+    resource::{
+        Ingress, Kind, ObjectId,
+        gateway::{self, GatewayClass},
+    },
     settings::CONTROLLER,
 };
 
@@ -71,13 +74,20 @@ impl EventWriter {
     /// The name follows from the content, so a new holder does not say the same thing again.
     fn event(&self, problem: &Problem) -> Event {
         let object = &problem.object;
-        let is_ingress = object.kind.as_str() == Ingress::KIND;
+        let (kind, name) = (object.kind.as_str(), ObjectName::from(object));
         let objects = self.cache.read();
-        let ingress = objects
-            .ingresses
-            .get(&ObjectName::from(object))
-            .filter(|_| is_ingress);
-        let uid = ingress.and_then(|it| it.metadata.uid.as_deref());
+        let (api_version, meta) = match gateway::with_status(kind) {
+            Some((kind, _)) => {
+                let found = objects.gateway.get(&ObjectId { kind, name });
+                ("gateway.networking.k8s.io/v1", found.map(|it| it.meta()))
+            }
+            None if kind == Ingress::KIND => (
+                "networking.k8s.io/v1",
+                objects.ingresses.get(&name).map(|it| &it.metadata),
+            ),
+            None => ("v1", None),
+        };
+        let uid = meta.and_then(|it| it.uid.as_deref());
         let note = format!("{}: {}", problem.field, problem.message);
         let id =
             content_id(&[object.name.as_str(), uid.unwrap_or_default(), &note].map(str::as_bytes));
@@ -92,16 +102,9 @@ impl EventWriter {
                 ..ObjectMeta::default()
             },
             regarding: Some(ObjectReference {
-                api_version: Some(
-                    if is_ingress {
-                        "networking.k8s.io/v1"
-                    } else {
-                        "v1"
-                    }
-                    .to_owned(),
-                ),
+                api_version: Some(api_version.to_owned()),
                 kind: Some(object.kind.to_string()),
-                namespace: Some(object.namespace.to_string()),
+                namespace: (kind != GatewayClass::KIND).then(|| object.namespace.to_string()),
                 name: Some(object.name.to_string()),
                 uid: uid.map(str::to_owned),
                 ..ObjectReference::default()

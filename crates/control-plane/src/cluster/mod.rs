@@ -3,11 +3,16 @@
 mod admission;
 mod events;
 mod fetch;
+mod gateway;
+mod leading;
+mod queue;
 pub(crate) mod read;
 mod references;
+mod roll_call;
 mod shard;
 mod status;
 mod watch;
+mod watching;
 mod work;
 
 use std::{

@@ -9,16 +9,20 @@ use kube::{Client, api::ListParams};
 
 use super::{
     fetch::fetch,
-    watch::{api, describe},
+    watch::{Absence, VersionIndex, api_at, describe},
 };
 use crate::{
-    Settings,
+    GatewaySettings, Settings,
     objects::{Objects, Touched, Update},
     resource::{
         ConfigMap, Data, DataKind, EndpointSlice, Ingress, IngressClass, Kind, Object, Reference,
         Secret, Service,
+        gateway::{
+            BackendTlsPolicy, Gateway, GatewayClass, GrpcRoute, HttpRoute, Namespace,
+            ReferenceGrant, TlsRoute,
+        },
     },
-    translate::references,
+    translate::{gateway_references, references},
 };
 
 const CALL: Duration = Duration::from_secs(30);
@@ -33,20 +37,30 @@ pub struct ListError {
 
 pub(crate) async fn read(client: &Client, settings: &Settings) -> Result<Objects, ListError> {
     let mut objects = Objects::default();
-    list::<IngressClass>(client, None, &mut objects).await?;
-    let mut namespaces: Vec<Option<&Name>> = settings.namespaces.iter().map(Some).collect();
-    namespaces.resize(namespaces.len().max(1), None);
-    for namespace in namespaces {
-        list::<Ingress>(client, namespace, &mut objects).await?;
-        list::<Service>(client, namespace, &mut objects).await?;
-        list::<EndpointSlice>(client, namespace, &mut objects).await?;
+    let mut reader = Reader {
+        client,
+        settings,
+        objects: &mut objects,
+    };
+    reader.all::<IngressClass>(Absence::Never).await?;
+    reader.all::<Ingress>(Absence::Never).await?;
+    reader.all::<Service>(Absence::Never).await?;
+    reader.all::<EndpointSlice>(Absence::Never).await?;
+    if let Some(gateways) = &settings.gateways {
+        reader.gateways(gateways).await?;
     }
     let ours = objects
         .ingresses
         .values()
         .filter(|it| objects.is_ours(it, settings));
     let owners = ours.map(|ingress| Some(&**ingress)).chain([None]);
-    let wanted: BTreeSet<Reference> = owners.flat_map(|it| references(it, settings)).collect();
+    let mut wanted: BTreeSet<Reference> = owners.flat_map(|it| references(it, settings)).collect();
+    wanted.extend(
+        objects
+            .gateway
+            .ids()
+            .flat_map(|id| gateway_references(id, &objects, settings)),
+    );
     let fetches = stream::iter(wanted).map(|reference| async {
         let data = match reference.kind {
             DataKind::Secret => fetch::<Secret>(client, &reference.name, CALL).await,
@@ -61,12 +75,49 @@ pub(crate) async fn read(client: &Client, settings: &Settings) -> Result<Objects
     Ok(objects)
 }
 
+struct Reader<'a> {
+    client: &'a Client,
+    settings: &'a Settings,
+    objects: &'a mut Objects,
+}
+
+impl Reader<'_> {
+    async fn gateways(&mut self, gateways: &GatewaySettings) -> Result<(), ListError> {
+        self.all::<GatewayClass>(Absence::of_classes(gateways))
+            .await?;
+        if !self.objects.gateway.has_class_of(&gateways.controller) {
+            return Ok(());
+        }
+        self.all::<Gateway>(Absence::NotInstalled).await?;
+        self.all::<HttpRoute>(Absence::NotInstalled).await?;
+        self.all::<GrpcRoute>(Absence::NotInstalled).await?;
+        self.all::<TlsRoute>(Absence::NotInstalled).await?;
+        self.all::<ReferenceGrant>(Absence::NotInstalled).await?;
+        self.all::<BackendTlsPolicy>(Absence::NotInstalled).await?;
+        self.all::<Namespace>(Absence::Never).await
+    }
+
+    async fn all<K: Kind>(&mut self, absence: Absence) -> Result<(), ListError> {
+        for namespace in self.settings.namespaces_of::<K>() {
+            for version in (0..K::VERSIONS.len()).map(VersionIndex) {
+                match list::<K>(self.client, namespace, version, self.objects).await {
+                    Ok(()) => break,
+                    Err(error) if absence.explains(&error.source) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 pub(super) async fn list<K: Kind>(
     client: &Client,
     namespace: Option<&Name>,
+    version: VersionIndex,
     objects: &mut Objects,
 ) -> Result<(), ListError> {
-    let api = api::<K>(client, namespace);
+    let api = api_at::<K>(client, namespace, version);
     let mut parameters = ListParams::default().limit(500);
     loop {
         let page = within(CALL, api.list(&parameters))

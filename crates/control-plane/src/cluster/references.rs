@@ -13,8 +13,10 @@ use super::{
 use crate::{
     ObjectName, Settings,
     objects::{Input, Objects, Touched, Update},
-    resource::{ConfigMap, DataKind, Reference, Secret},
-    translate::references,
+    resource::{
+        ConfigMap, DataKind, Ingress, Kind, ObjectId, Reference, Secret, gateway::GatewayClass,
+    },
+    translate::{gateway_references, references},
 };
 
 pub(super) struct References {
@@ -22,8 +24,8 @@ pub(super) struct References {
     out: mpsc::Sender<Message>,
     /// Whether each namespace needs its own watch.
     by_namespace: bool,
-    /// What each Ingress refers to; under none, what the settings do.
-    made: HashMap<Option<ObjectName>, Vec<Reference>>,
+    /// What each object refers to; under none, what the settings do.
+    made: HashMap<Option<ObjectId>, Vec<Reference>>,
     counts: HashMap<Reference, usize>,
     unfetched: BTreeSet<Reference>,
     /// Started on first need, so that no right is needed for what is never used.
@@ -50,7 +52,11 @@ impl References {
 
     /// Whether an Ingress refers to one that has not arrived yet.
     pub(super) fn is_awaited_by(&self, ingress: &ObjectName) -> bool {
-        let mut made = self.made.get(&Some(ingress.clone())).into_iter().flatten();
+        let mut made = self
+            .made
+            .get(&Some(ObjectId::named::<Ingress>(ingress.clone())))
+            .into_iter()
+            .flatten();
         made.any(|reference| self.unfetched.contains(reference))
     }
 
@@ -64,22 +70,31 @@ impl References {
     ) {
         let mut owners = BTreeSet::new();
         let mut suspects = Vec::new();
+        let ingress = |name: &ObjectName| Some(ObjectId::named::<Ingress>(name.clone()));
+        let mut concerns_gateways = false;
         for input in touched {
             match input {
-                Input::Ingress(name) => _ = owners.insert(Some(name.clone())),
+                Input::Ingress(name) => _ = owners.insert(ingress(name)),
                 Input::Classes => {
-                    owners.extend(objects.ingresses.keys().cloned().map(Some).chain([None]));
+                    owners.extend(objects.ingresses.keys().map(ingress).chain([None]))
                 }
+                Input::Gateway(id) if id.kind == GatewayClass::KIND => concerns_gateways = true,
+                Input::Gateway(id) => _ = owners.insert(Some(id.clone())),
+                Input::Grants(_) => concerns_gateways = true,
                 Input::Data(reference) => suspects.push(reference.clone()),
                 _ => {}
             }
         }
+        if concerns_gateways {
+            owners.extend(objects.gateway.gateway_ids().cloned().map(Some));
+        }
         for owner in owners {
             let new = match &owner {
                 None => references(None, settings),
-                Some(name) => (objects.ingresses.get(name))
+                Some(id) if id.kind == Ingress::KIND => (objects.ingresses.get(&id.name))
                     .filter(|ingress| objects.is_ours(ingress, settings))
                     .map_or(Vec::new(), |it| references(Some(it), settings)),
+                Some(id) => gateway_references(id, objects, settings),
             };
             for reference in &new {
                 if !self.counts.contains_key(reference) {

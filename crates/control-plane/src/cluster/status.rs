@@ -1,34 +1,25 @@
 //! Writes the address to each Ingress's status, in a queue of its own so that routes never wait.
 
-use std::{collections::BTreeSet, time::Duration};
-
 use futures::{StreamExt, stream};
-use holdfast_certs::api::{Complaint, watch_named, within};
+use holdfast_certs::api::{CALL_TIMEOUT, Complaint, watch_named, within};
 use holdfast_leader::Term;
 use kube::{
     Client,
     api::{Patch, PatchParams},
 };
 use serde_json::json;
-use tokio::{
-    sync::{mpsc, watch},
-    time::{Instant, sleep_until},
-};
+use tokio::sync::{mpsc, watch};
 
 use super::{
     Cache,
+    queue::Queue,
     shard::{Duty, Served},
-    watch::{Backoff, api},
+    watch::api,
 };
 use crate::{
     ObjectName, PublishedAddress, Settings,
     resource::{Address, Ingress, Object, Service},
 };
-
-/// The least time between writes: 100 a second.
-pub(super) const PACE: Duration = Duration::from_millis(10);
-/// A route is live before its address is announced, and the write keeps out of its way.
-const HEAD_START: Duration = Duration::from_millis(50);
 
 /// Keeps `out` at the address to publish. It runs on standbys too, so a takeover waits for nothing.
 pub(super) async fn follow_address(
@@ -86,63 +77,45 @@ impl StatusWriter {
             Some(_) => "patch on ingresses and ingresses/status",
             None => "patch on ingresses/status",
         };
-        let mut complaint = Complaint::new(action, verbs);
-        let (mut backoff, mut next_write) = (Backoff::default(), Instant::now());
-        let (mut queue, mut last) = (BTreeSet::new(), None);
+        let mut queue = Queue::new(Complaint::new(action, verbs));
         self.addresses.mark_changed();
-        loop {
-            let was_idle = queue.is_empty();
+        while self.term.is_live() {
             tokio::select! {
                 biased;
                 Ok(()) = self.addresses.changed() => self.enqueue(None, &mut queue),
                 Some(name) = changes.recv() => self.enqueue(name, &mut queue),
-                () = sleep_until(next_write), if !queue.is_empty() => {
-                    // Going round, so that one that always fails holds up no other.
-                    let after = last.take().and_then(|last| queue.range(last..).next().cloned());
-                    let Some(name) = after.or_else(|| queue.first().cloned()) else { continue };
-                    queue.remove(&name);
-                    last = queue.range(&name..).next().cloned();
-                    let Some(patch) = self.patch(&name) else { continue };
-                    if !self.term.is_live() {
-                        return;
+                name = queue.next() => {
+                    if let Some(patch) = self.patch(&name).filter(|_| self.term.is_live()) {
+                        let result = within(CALL_TIMEOUT, self.write(&name, patch)).await;
+                        queue.written(name, result.as_ref().copied());
                     }
-                    let api = api::<Ingress>(&self.client, Some(&name.namespace));
-                    let is_status = patch.get("status").is_some();
-                    let (parameters, patch) = (PatchParams::default(), Patch::Merge(patch));
-                    let write = async {
-                        match is_status {
-                            true => api.patch_status(name.name.as_str(), &parameters, &patch).await,
-                            false => api.patch(name.name.as_str(), &parameters, &patch).await,
-                        }
-                    };
-                    match within(Duration::from_secs(10), write).await {
-                        // If it is gone or has changed, the watch says so.
-                        Err(error) if !matches!(error.code(), Some(404 | 409)) => {
-                            complaint.raise(&error);
-                            queue.insert(name);
-                            backoff.wait().await;
-                        }
-                        _ => {
-                            complaint.clear();
-                            backoff = Backoff::default();
-                        }
-                    }
-                    next_write = Instant::now() + PACE;
                 }
-                else => return,
-            }
-            if was_idle {
-                next_write = Instant::now() + HEAD_START;
             }
         }
     }
 
-    fn enqueue(&self, name: Option<ObjectName>, queue: &mut BTreeSet<ObjectName>) {
+    async fn write(&self, name: &ObjectName, patch: serde_json::Value) -> kube::Result<()> {
+        let api = api::<Ingress>(&self.client, Some(&name.namespace));
+        let is_status = patch.get("status").is_some();
+        let (parameters, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let written = match is_status {
+            true => {
+                api.patch_status(name.name.as_str(), &parameters, &patch)
+                    .await
+            }
+            false => api.patch(name.name.as_str(), &parameters, &patch).await,
+        };
+        written.map(drop)
+    }
+
+    fn enqueue(&self, name: Option<ObjectName>, queue: &mut Queue<ObjectName>) {
         let names = match name {
             Some(name) => vec![name],
             None => self.cache.read().ingresses.keys().cloned().collect(),
         };
-        queue.extend(names.into_iter().filter(|name| self.patch(name).is_some()));
+        for name in names.into_iter().filter(|name| self.patch(name).is_some()) {
+            queue.push(name);
+        }
     }
 
     /// The write that an Ingress needs. An empty address is never written: DNS controllers would

@@ -16,13 +16,16 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use crate::{
-    ObjectName,
+    GatewaySettings, ObjectName,
     objects::Update,
-    resource::{Kind, Object, ObjectId},
+    resource::{Kind, Object, ObjectId, gateway::OwnService},
 };
 
 /// A watch is renewed this often, so that a connection that died in silence is soon replaced.
 pub(super) const WATCH_SECONDS: u32 = 55;
+
+/// How often a kind that is not installed is asked for again.
+const ABSENCE_POLL: Duration = Duration::from_secs(3);
 
 pub(super) enum Message {
     Update(Update),
@@ -53,20 +56,60 @@ impl Backoff {
         is_outage || error.code() == Some(410)
     }
 
-    pub(super) async fn wait(&mut self) {
+    pub(super) fn next(&mut self) -> Duration {
         let millis = (100 << self.0.min(5)).min(2000);
         self.0 += 1;
-        tokio::time::sleep(Duration::from_millis(rand::random_range(
-            millis / 2..=millis,
-        )))
-        .await;
+        Duration::from_millis(rand::random_range(millis / 2..=millis))
+    }
+
+    pub(super) async fn wait(&mut self) {
+        tokio::time::sleep(self.next()).await;
+    }
+}
+
+/// Which of a kind's [`VERSIONS`](Kind::VERSIONS) is asked for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct VersionIndex(pub(super) usize);
+
+/// The refusals that mean that a kind has no objects.
+#[derive(Clone, Copy)]
+pub(super) enum Absence {
+    /// None: it is built in.
+    Never,
+    /// Its CRD is not installed.
+    NotInstalled,
+    /// That, or there is no right to it and never was.
+    NotInstalledOrForbidden,
+}
+
+impl Absence {
+    pub(super) fn of_classes(settings: &GatewaySettings) -> Self {
+        match settings.is_required {
+            true => Self::NotInstalled,
+            false => Self::NotInstalledOrForbidden,
+        }
+    }
+
+    pub(super) fn explains(self, error: &CallError) -> bool {
+        matches!(
+            (self, error.code()),
+            (Self::NotInstalled, Some(404)) | (Self::NotInstalledOrForbidden, Some(403 | 404))
+        )
     }
 }
 
 pub(super) fn api<K: Kind>(client: &Client, namespace: Option<&Name>) -> Api<Wire<K>> {
+    api_at(client, namespace, VersionIndex::default())
+}
+
+pub(super) fn api_at<K: Kind>(
+    client: &Client,
+    namespace: Option<&Name>,
+    version: VersionIndex,
+) -> Api<Wire<K>> {
     match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace.as_str(), &()),
-        None => Api::all(client.clone()),
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace.as_str(), &version),
+        None => Api::all_with(client.clone(), &version),
     }
 }
 
@@ -74,51 +117,66 @@ pub(super) fn api<K: Kind>(client: &Client, namespace: Option<&Name>) -> Api<Wir
 pub(super) fn describe<K: Kind>(namespace: Option<&Name>) -> String {
     let group = if K::GROUP.is_empty() { "" } else { "." };
     let place = namespace.map(|it| format!(" in namespace {it}"));
+    let own = if K::KIND == OwnService::KIND {
+        "own "
+    } else {
+        ""
+    };
     format!(
-        "{}{group}{}{}",
+        "{own}{}{group}{}{}",
         K::PLURAL,
         K::GROUP,
         place.unwrap_or_default()
     )
 }
 
-/// Sends every change until the receiver is gone. It outlasts any failure of the API.
+/// Sends every change to the objects that match `labels`, until the receiver is gone. It outlasts
+/// any failure of the API.
 pub(super) async fn follow<K: Kind>(
     client: Client,
     namespace: Option<Name>,
-    out: mpsc::Sender<Message>,
-) {
-    follow_selected::<K>(client, namespace, None, out).await;
-}
-
-/// [`follow`], for the objects that match a label selector.
-pub(super) async fn follow_selected<K: Kind>(
-    client: Client,
-    namespace: Option<Name>,
     labels: Option<String>,
+    mut absence: Absence,
     out: mpsc::Sender<Message>,
 ) {
     let description = describe::<K>(namespace.as_ref());
     let mut complaint = Complaint::new(format!("watch {description}"), "list and watch");
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     config.label_selector = labels;
-    let start = || watcher(api::<K>(&client, namespace.as_ref()), config.clone()).boxed();
-    let mut events = start();
+    let start = |version: usize| {
+        let api = api_at::<K>(&client, namespace.as_ref(), VersionIndex(version));
+        watcher(api, config.clone()).boxed()
+    };
+    let (mut version, mut is_absent) = (0, false);
+    let mut events = start(version);
     let mut backoff = Backoff::default();
     // A list after a gap does not mention what vanished in it, so the names are kept here.
     let (mut known, mut unlisted) = (HashSet::<ObjectId>::new(), HashSet::new());
     while let Some(event) = events.next().await {
         let mut messages = Vec::new();
-        match event {
+        match event.map_err(call_error) {
+            Err(error) if absence.explains(&error) => {
+                version = (version + 1) % K::VERSIONS.len();
+                events = start(version);
+                if version > 0 {
+                    continue;
+                } else if std::mem::replace(&mut is_absent, true) {
+                    tokio::time::sleep(ABSENCE_POLL).await;
+                    continue;
+                }
+                tracing::info!("going without {description} until they can be listed: {error}");
+                let gone = known.drain().chain(unlisted.drain());
+                messages.extend(gone.map(|id| Message::Update(Update::Remove(id))));
+                messages.push(Message::Synced(description.clone()));
+            }
             Err(error) => {
-                let error = call_error(error);
                 // An expired watch is routine, and is followed by a new list.
                 if error.code() != Some(410) {
                     complaint.raise(&error);
                 }
                 if backoff.needs_list(&error) {
                     _ = out.send(Message::Behind(description.clone())).await;
-                    events = start();
+                    (events, is_absent) = (start(version), false);
                 }
                 backoff.wait().await;
                 continue;
@@ -139,6 +197,11 @@ pub(super) async fn follow_selected<K: Kind>(
                 messages.extend(id.map(|id| Message::Update(Update::Remove(id))));
             }
             Ok(Event::InitDone) => {
+                is_absent = false;
+                // Rights that are lost later must take no route down.
+                if let Absence::NotInstalledOrForbidden = absence {
+                    absence = Absence::NotInstalled;
+                }
                 let gone = std::mem::take(&mut unlisted).into_iter();
                 messages.extend(gone.map(|id| Message::Update(Update::Remove(id))));
                 messages.push(Message::Synced(description.clone()));
@@ -202,22 +265,22 @@ impl<'de, K: Kind> Deserialize<'de> for Wire<K> {
 }
 
 impl<K: Kind> Resource for Wire<K> {
-    type DynamicType = ();
+    type DynamicType = VersionIndex;
     type Scope = DynamicResourceScope;
 
-    fn kind((): &()) -> Cow<'_, str> {
+    fn kind(_: &VersionIndex) -> Cow<'_, str> {
         K::KIND.into()
     }
 
-    fn group((): &()) -> Cow<'_, str> {
+    fn group(_: &VersionIndex) -> Cow<'_, str> {
         K::GROUP.into()
     }
 
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
+    fn version(version: &VersionIndex) -> Cow<'_, str> {
+        K::VERSIONS[version.0].into()
     }
 
-    fn plural((): &()) -> Cow<'_, str> {
+    fn plural(_: &VersionIndex) -> Cow<'_, str> {
         K::PLURAL.into()
     }
 

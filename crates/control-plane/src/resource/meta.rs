@@ -35,6 +35,8 @@ pub(crate) struct Meta {
     pub(crate) namespace: Name,
     pub(crate) uid: Option<Box<str>>,
     pub(crate) resource_version: Option<Box<str>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub(crate) generation: u32,
     /// RFC 3339 in UTC, which sorts as text.
     pub(crate) creation_timestamp: Option<Box<str>>,
     #[serde(default, deserialize_with = "annotations")]
@@ -82,6 +84,12 @@ impl ObjectName {
             namespace: name.clone(),
             name,
         }
+    }
+
+    /// How an object that has no namespace is filed.
+    pub(crate) fn cluster_wide(name: Name) -> Self {
+        let namespace = default_namespace();
+        Self { namespace, name }
     }
 
     pub(crate) fn source(&self, kind: &'static str) -> Source {

@@ -5,6 +5,7 @@
 
 mod data;
 mod endpoint_slice;
+pub(crate) mod gateway;
 mod ingress;
 mod meta;
 mod service;
@@ -28,6 +29,7 @@ pub(crate) enum Object {
     Service(Box<Service>),
     EndpointSlice(Box<EndpointSlice>),
     Data(Reference, Data),
+    Gateway(gateway::GatewayObject),
 }
 
 /// Names an [`Object`].
@@ -43,6 +45,8 @@ pub(crate) trait Kind: DeserializeOwned + Send + Sync + 'static {
     const GROUP: &'static str;
     const PLURAL: &'static str;
     const NAMESPACED: bool = true;
+    /// The first that the API serves is read.
+    const VERSIONS: &'static [&'static str] = &["v1"];
 
     fn meta(&self) -> &Meta;
     fn into_object(self) -> Object;
@@ -59,16 +63,19 @@ impl Object {
             Self::Service(object) => id(&**object),
             Self::EndpointSlice(object) => id(&**object),
             Self::Data(reference, _) => reference.id(),
+            Self::Gateway(object) => object.id(),
         }
     }
 }
 
 impl ObjectId {
     pub(crate) fn of<K: Kind>(meta: &Meta) -> Self {
-        Self {
-            kind: K::KIND,
-            name: meta.object_name(),
-        }
+        Self::named::<K>(meta.object_name())
+    }
+
+    pub(crate) fn named<K: Kind>(name: ObjectName) -> Self {
+        let kind = K::KIND;
+        Self { kind, name }
     }
 }
 

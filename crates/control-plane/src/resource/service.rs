@@ -36,6 +36,7 @@ pub(crate) struct ServicePort {
     pub(crate) port: u16,
     pub(crate) protocol: Option<Box<str>>,
     pub(crate) target_port: Option<TargetPort>,
+    pub(crate) app_protocol: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -6,11 +6,15 @@ use holdfast_common::{
     Entry,
     model::{
         Backend, Certificate, Defaults, Listener, Passthrough, Passwords, Route, ServerName, Site,
-        Source,
+        Source, Stream,
     },
 };
 
-use super::{backend::BackendWish, canary::Canary};
+use super::{
+    backend::BackendWish,
+    canary::Canary,
+    gateway::{Opening, PORTS_KEY, RouteRule},
+};
 use crate::{Problem, Reason};
 
 pub(super) type Key = Arc<str>;
@@ -29,6 +33,10 @@ pub(super) enum Wish {
     /// With the backend of its one rule, which a canary is modelled on.
     Route(Route, Option<Box<BackendWish>>),
     Canary(Box<Canary>),
+    /// Joins the others of its path.
+    Rule(Box<RouteRule>),
+    Stream(Stream),
+    Opening(Box<Opening>),
     ServerName(ServerName),
     Certificate(Certificate),
     Backend(BackendWish),
@@ -85,6 +93,9 @@ impl Wish {
             Self::Site(site) => site.key(),
             Self::Route(route, _) => route.key(),
             Self::Canary(canary) => Route::key_of(&Route::id_of(&canary.site, &canary.path)),
+            Self::Rule(rule) => Route::key_of(&Route::id_of(&rule.site, &rule.path)),
+            Self::Stream(stream) => stream.key(),
+            Self::Opening(_) => PORTS_KEY.to_owned(),
             Self::Passwords(passwords) => passwords.key(),
             Self::Passthrough(passthrough) => passthrough.key(),
             Self::Listener(listener) => listener.key(),

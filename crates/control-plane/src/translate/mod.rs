@@ -7,6 +7,7 @@
 mod backend;
 mod canary;
 mod claim;
+mod gateway;
 mod global;
 mod ingress;
 mod outcome;
@@ -20,6 +21,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod translation;
 mod view;
 
 use std::{
@@ -28,8 +30,8 @@ use std::{
 };
 
 use holdfast_common::{Config, Rejection};
-use imbl::OrdSet;
 
+pub use self::translation::Translation;
 use self::{
     claim::{Claim, Key, Precedence},
     outcome::Outcome,
@@ -38,22 +40,16 @@ use self::{
     view::View,
 };
 pub(crate) use self::{
+    gateway::table,
     review::review,
-    view::{references, services},
+    view::{gateway_references, references, services},
 };
 use crate::{
     ObjectName, Problem, Settings,
     objects::{Input, Objects, Touched},
+    resource::ObjectId,
+    verdict::{Fact, Verdict},
 };
-
-/// The result of translating a set of objects.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Translation {
-    /// What to serve.
-    pub config: Config,
-    /// What is wrong. An object with a problem is served as far as it can be.
-    pub problems: OrdSet<Arc<Problem>>,
-}
 
 /// A piece of work whose result is kept until something that it read changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,8 +57,21 @@ enum Unit {
     /// What the settings ask for by themselves.
     Settings,
     Ingress(ObjectName),
+    /// An object of Gateway API.
+    Gateway(Box<ObjectId>),
     /// The settling of one key.
     Key(Key),
+}
+
+impl Unit {
+    fn all(objects: &Objects) -> impl Iterator<Item = Self> {
+        let ingresses = objects.ingresses.keys().cloned().map(Self::Ingress);
+        let others = objects
+            .gateway
+            .ids()
+            .map(|id| Self::Gateway(id.clone().into()));
+        ingresses.chain(others).chain([Self::Settings])
+    }
 }
 
 /// Where a claim sorts. Only the start of a search has no precedence.
@@ -78,6 +87,7 @@ pub(crate) struct Translator {
     problems: HashMap<Unit, Vec<Arc<Problem>>>,
     /// How many units report each problem, as a claim that moves is reported under two keys.
     reporters: BTreeMap<Arc<Problem>, usize>,
+    facts: HashMap<Unit, Box<[Fact]>>,
     readers: Readers,
     set_aside: SetAside,
     stale: BTreeSet<Unit>,
@@ -91,18 +101,18 @@ impl Translator {
         let keys = inherited
             .changes_since(&empty)
             .map(|it| Unit::Key(it.key.into()));
-        let ingresses = objects.ingresses.keys().cloned().map(Unit::Ingress);
         Self {
             settings,
-            stale: keys.chain(ingresses).chain([Unit::Settings]).collect(),
+            stale: keys.chain(Unit::all(objects)).collect(),
             translation: Translation {
                 config: inherited.clone(),
-                problems: OrdSet::new(),
+                ..Translation::default()
             },
             claims: BTreeMap::new(),
             claimed: HashMap::new(),
             problems: HashMap::new(),
             reporters: BTreeMap::new(),
+            facts: HashMap::new(),
             readers: Readers::default(),
             set_aside: SetAside::default(),
         }
@@ -112,9 +122,7 @@ impl Translator {
     pub(crate) fn configure(&mut self, objects: &Objects, settings: &Settings) {
         if self.settings != *settings {
             self.settings = settings.clone();
-            self.stale.insert(Unit::Settings);
-            self.stale
-                .extend(objects.ingresses.keys().cloned().map(Unit::Ingress));
+            self.stale.extend(Unit::all(objects));
         }
     }
 
@@ -130,6 +138,10 @@ impl Translator {
                 Input::Classes => {
                     let all = objects.ingresses.keys().cloned();
                     self.stale.extend(all.map(Unit::Ingress));
+                }
+                Input::Gateway(id) => {
+                    self.stale.insert(Unit::Gateway(id.clone().into()));
+                    self.stale.extend(self.readers.of(input).cloned());
                 }
                 _ => self.stale.extend(self.readers.of(input).cloned()),
             }
@@ -157,6 +169,7 @@ impl Translator {
                     .filter(|it| objects.is_ours(it, &self.settings))
                     .map(|it| ingress::translate(it, &view))
                     .unwrap_or_default(),
+                Unit::Gateway(id) => gateway::translate(id, &view),
                 Unit::Key(key) => {
                     let settled = settle::settle(self.claims_on(key), &view);
                     self.readers.set(&unit, view.finish().0);
@@ -193,7 +206,26 @@ impl Translator {
         if !places.is_empty() {
             self.claimed.insert(unit.clone(), places.into());
         }
+        self.set_verdict(&unit, outcome.verdict, outcome.facts);
         self.set_problems(unit, outcome.problems);
+    }
+
+    fn set_verdict(&mut self, unit: &Unit, verdict: Option<Verdict>, facts: Vec<Fact>) {
+        let all = &mut self.translation.verdicts;
+        match (unit, verdict) {
+            (Unit::Gateway(id), Some(verdict)) => {
+                _ = all.objects.insert((**id).clone(), verdict.into())
+            }
+            (Unit::Gateway(id), None) => _ = all.objects.remove(&**id),
+            _ => {}
+        }
+        facts.iter().for_each(|fact| all.add(fact.clone()));
+        for old in self.facts.remove(unit).unwrap_or_default() {
+            all.withdraw(old);
+        }
+        if !facts.is_empty() {
+            self.facts.insert(unit.clone(), facts.into());
+        }
     }
 
     fn write(&mut self, key: &Key, settled: settle::Settled) {

@@ -5,12 +5,18 @@ use std::{fmt::Display, sync::Arc};
 use holdfast_common::model::Source;
 
 use super::claim::{Claim, Claimant, Field, Precedence, Tier, Wish};
-use crate::{Problem, Reason};
+use crate::{
+    Problem, Reason,
+    verdict::{Fact, Verdict},
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     pub(super) claims: Vec<Claim>,
     pub(super) problems: Vec<Problem>,
+    /// For the status of an object of Gateway API.
+    pub(super) verdict: Option<Verdict>,
+    pub(super) facts: Vec<Fact>,
 }
 
 /// An [`Outcome`] in the making.

@@ -8,6 +8,7 @@ use holdfast_common::{
 use super::{
     backend::BackendWish,
     claim::{Claim, Wish},
+    gateway,
     outcome::Outcome,
     sites,
     view::View,
@@ -43,6 +44,18 @@ pub(super) fn settle<'a>(
                 .extend(all.filter_map(|it| it.problem(Reason::Conflict, message.to_owned())));
             None
         }
+        Wish::Rule(first) => {
+            let rules = all.filter_map(|claim| match &claim.wish {
+                Wish::Rule(rule) => Some(&**rule),
+                _ => None,
+            });
+            Some(gateway::merge_rules(first, rules).encode())
+        }
+        Wish::Opening(_) => {
+            outcome = gateway::settle_ports(all, view);
+            None
+        }
+        Wish::Stream(entry) => Some(entry.encode()),
         Wish::Backend(backend) => Some(backend.resolve(view).encode()),
         Wish::ServerName(entry) => Some(entry.encode()),
         Wish::Certificate(entry) => Some(entry.encode()),
@@ -54,7 +67,11 @@ pub(super) fn settle<'a>(
     // Thousands may share a backend or a certificate, and none of them can lose anything by it.
     if matches!(
         winner.wish,
-        Wish::Route(..) | Wish::ServerName(_) | Wish::Passthrough(_)
+        Wish::Route(..)
+            | Wish::ServerName(_)
+            | Wish::Passthrough(_)
+            | Wish::Stream(_)
+            | Wish::Listener(_)
     ) {
         outcome
             .problems
@@ -133,6 +150,8 @@ fn conflict(winner: &Claim, loser: &Claim) -> Option<Problem> {
         (Wish::Passthrough(won), Wish::Passthrough(lost)) if won != lost => {
             format!("passes {} through", lost.id.host)
         }
+        (Wish::Stream(won), Wish::Stream(lost)) if won != lost => format!("takes {}", lost.id.host),
+        (Wish::Listener(_), Wish::Listener(lost)) => format!("has port {}", lost.port),
         _ => return None,
     };
     let holder = holder(winner.source(), loser.source());

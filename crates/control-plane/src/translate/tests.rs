@@ -18,7 +18,9 @@ fn golden_cases() {
     insta::glob!("../../testdata", "*.yaml", |path| {
         let manifests = Manifests::read(&[path.to_owned()]);
         assert_eq!(manifests.errors, []);
-        let Translation { config, problems } = manifests.translate(&Settings::default());
+        let Translation {
+            config, problems, ..
+        } = manifests.translate(&Settings::default());
         let mut text = String::new();
         for change in config.changes_since(&Config::default()) {
             writeln!(text, "{}\n    {}", change.key, change.new.unwrap().expose()).unwrap();

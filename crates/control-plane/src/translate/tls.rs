@@ -94,7 +94,7 @@ pub(super) fn translate(
 
 pub(super) struct Claimed<'a> {
     pub(super) name: Name,
-    names: &'a [HostMatch],
+    pub(super) names: &'a [HostMatch],
 }
 
 /// Claims the certificate in a Secret or, if that has gone bad, the one that is served for it.

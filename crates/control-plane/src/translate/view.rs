@@ -7,11 +7,14 @@ use std::{
 
 use holdfast_common::{Config, Entry};
 
-use super::{global, ingress};
+use super::{gateway, global, ingress};
 use crate::{
     ObjectName, Reason, Settings,
     objects::{Input, Objects},
-    resource::{Contents, Data, EndpointSlice, Ingress, Reference, Service},
+    resource::{
+        Contents, Data, EndpointSlice, Ingress, Kind, ObjectId, Reference, Service,
+        gateway::{BackendTlsPolicy, Gateway, GatewayObject},
+    },
 };
 
 pub(super) struct View<'a> {
@@ -74,6 +77,30 @@ impl<'a> View<'a> {
         self.objects.slices(service)
     }
 
+    /// The object that is being translated. Its changes need no record.
+    pub(super) fn own_object(&self, id: &ObjectId) -> Option<&'a GatewayObject> {
+        self.objects.gateway.get(id)
+    }
+
+    pub(super) fn gateway_object(&self, id: &ObjectId) -> Option<&'a GatewayObject> {
+        self.record(Input::Gateway(id.clone()));
+        self.objects.gateway.get(id)
+    }
+
+    /// The objects that an input stands for, in the order of their names.
+    pub(super) fn members(
+        &self,
+        group: Input,
+    ) -> impl Iterator<Item = &'a GatewayObject> + use<'a> {
+        let members = self.objects.gateway.members(&group);
+        self.record(group);
+        members
+    }
+
+    pub(super) fn is_standalone(&self) -> bool {
+        self.objects.standalone
+    }
+
     pub(super) fn data(&self, reference: &Reference) -> Result<&'a Contents, Fault> {
         self.record(Input::Data(reference.clone()));
         let data = self.data.and_then(|data| data.get(reference));
@@ -118,6 +145,25 @@ pub(crate) fn references(of: Option<&Ingress>, settings: &Settings) -> Vec<Refer
         Some(it) => ingress::translate(it, &view),
         None => global::translate(&view),
     };
+    data_read(view)
+}
+
+/// The same for a Gateway or a policy. Routes read no others than these do.
+pub(crate) fn gateway_references(
+    id: &ObjectId,
+    objects: &Objects,
+    settings: &Settings,
+) -> Vec<Reference> {
+    if ![Gateway::KIND, BackendTlsPolicy::KIND].contains(&id.kind) {
+        return Vec::new();
+    }
+    let config = Config::default();
+    let view = View::new(objects, settings, &config);
+    gateway::translate(id, &view);
+    data_read(view)
+}
+
+fn data_read(view: View<'_>) -> Vec<Reference> {
     let inputs = view.finish().0.into_iter();
     let reference = |input| match input {
         Input::Data(reference) => Some(reference),

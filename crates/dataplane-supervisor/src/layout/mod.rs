@@ -16,7 +16,9 @@ use std::{
 
 use holdfast_common::{
     Change, Config, Entry, EntryError,
-    model::{Backend, Certificate, Defaults, Listener, Passthrough, Route, ServerName, Site},
+    model::{
+        Backend, Certificate, Defaults, Listener, Passthrough, Route, ServerName, Site, Stream,
+    },
     value::{Hostname, Name},
 };
 use imbl::OrdMap;
@@ -25,6 +27,7 @@ use self::{backends::Backends, tls::Bindings};
 pub(crate) use self::{
     profile::profiles,
     routes::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
+    trust::of_listener as listener_trust,
 };
 use crate::{dns::Answers, haproxy::Release};
 
@@ -130,16 +133,14 @@ impl Lowering {
                 if let Some(passthrough) = new.or(old) {
                     sites::lower_passthrough(config, &passthrough.id, layout);
                 }
+            } else if let Some((old, new)) = read::<Stream>(&change, &mut unreadable) {
+                if let Some(stream) = new.or(old) {
+                    sites::lower_stream(config, &stream.id, layout);
+                }
             } else if let Some((_, new)) = read::<Defaults>(&change, &mut unreadable) {
                 layout.frame.defaults = new.unwrap_or_default();
             } else if let Some((old, new)) = read::<Listener>(&change, &mut unreadable) {
-                if let Some(old) = old {
-                    layout.frame.listeners.remove(&old.port);
-                }
-                layout
-                    .frame
-                    .listeners
-                    .extend(new.map(|new| (new.port, new)));
+                layout.replace_listener(old, new);
                 self.bindings.listeners_changed(layout);
             }
         }
@@ -201,6 +202,21 @@ fn put<K: Ord + Clone>(map: &mut OrdMap<K, Text>, key: K, value: Option<&str>) {
 }
 
 impl Layout {
+    fn replace_listener(&mut self, old: Option<Listener>, new: Option<Listener>) {
+        if let Some(old) = old {
+            for (file, _) in listener_trust(&old).0 {
+                put(&mut self.resources, file, None);
+            }
+            self.frame.listeners.remove(&old.port);
+        }
+        if let Some(new) = new {
+            for (file, text) in listener_trust(&new).0 {
+                put(&mut self.resources, file, Some(&text));
+            }
+            self.frame.listeners.insert(new.port, new);
+        }
+    }
+
     /// The servers of one backend.
     pub(crate) fn servers<'a>(
         &'a self,

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 use holdfast_common::{
     Config, content_id,
-    model::{HttpsRedirect, PathMatch, Route, Rule, SiteId},
+    model::{HttpsRedirect, PathMatch, Route, Rule, SiteId, Source},
     value::UrlPath,
 };
 use serde::Serialize;
@@ -92,11 +92,19 @@ pub(super) fn rank(path: &PathMatch) -> usize {
     }
 }
 
+/// How logs and metrics name the object behind a rule.
+fn origin(source: &Source) -> String {
+    match source.kind.as_str() {
+        "Ingress" => format!("{}/{}", source.namespace, source.name),
+        kind => format!("{kind}/{}/{}", source.namespace, source.name),
+    }
+}
+
 fn route_value(key: &str, routes: &[Route], layout: &mut Layout) -> Option<String> {
     let rules = routes.iter().flat_map(|route| {
         route.rules.iter().map(|rule| RankedRule {
             rank: rank(&route.path),
-            origin: format!("{}/{}", rule.source.namespace, rule.source.name),
+            origin: origin(&rule.source),
             rule,
         })
     });
@@ -110,6 +118,7 @@ fn route_value(key: &str, routes: &[Route], layout: &mut Layout) -> Option<Strin
     if let ([target], Some(redirect)) = (&rule.targets[..], redirect)
         && target.weight > 0
         && target.affinity.is_none()
+        && target.filters.is_empty()
         && rule.conditions.is_empty()
         && rule.filters.is_empty()
     {

@@ -1,12 +1,14 @@
-//! The map that goes from a host to `<site>|<tls or plain>`, with `|@<program>` if it needs Lua.
+//! The map that goes from a host to `<site>|<mode>`, with `|@<program>` if it needs Lua. The mode
+//! is `tls`, `plain`, or `through` for a site that falls through.
 //!
-//! It also holds the hosts whose TLS is passed through, under keys that end in `/sni`.
+//! Keys that end in `/sni` are server names. They lead to a backend in the ingress table, and to
+//! `@<program>` in any other.
 
 use std::cmp::Reverse;
 
 use holdfast_common::{
     Config,
-    model::{ClientAuth, Passthrough, Route, Site, SiteId, StandIn},
+    model::{ClientAuth, Passthrough, Route, Site, SiteId, StandIn, Stream},
     value::{HostMatch, Hostname},
 };
 use serde::Serialize;
@@ -46,7 +48,11 @@ pub(super) fn lower(config: &Config, id: &SiteId, layout: &mut Layout) {
     };
     program::release(layout.sites.get(&key).cloned(), layout);
     let value = config.get::<Site>(&id.to_string()).map(|site| {
-        let value = format!("{id}:|{}", if site.tls { "tls" } else { "plain" });
+        let value = match (site.tls, site.falls_through) {
+            (true, _) => format!("{id}:|tls"),
+            (false, false) => format!("{id}:|plain"),
+            (false, true) => format!("{id}:|through"),
+        };
         match site_program(config, site) {
             program if program == SiteProgram::default() => value,
             program => format!("{value}|@{}", program::store(&key, &program, layout)),
@@ -98,4 +104,14 @@ pub(super) fn lower_passthrough(config: &Config, id: &SiteId, layout: &mut Layou
         );
     }
     layout.passes_through = config.entries::<Passthrough>("").next().is_some();
+}
+
+pub(super) fn lower_stream(config: &Config, id: &SiteId, layout: &mut Layout) {
+    let Some(key) = key(id).map(|key| Text::from(format!("{key}/sni"))) else {
+        return;
+    };
+    program::release(layout.sites.get(&key).cloned(), layout);
+    let stream = config.get::<Stream>(&id.to_string());
+    let value = stream.map(|stream| format!("@{}", program::store(&key, &stream, layout)));
+    put(&mut layout.sites, key, value.as_deref());
 }

@@ -61,7 +61,7 @@ impl Bindings {
     pub(super) fn listeners_changed(&mut self, layout: &Layout) {
         let listeners = layout.frame.listeners.values();
         let tables = listeners.filter_map(|listener| match &listener.protocol {
-            Protocol::Https { table } => Some(table.clone()),
+            Protocol::Https { table, .. } | Protocol::Tls { table, .. } => Some(table.clone()),
             _ => None,
         });
         let tables: BTreeSet<Name> = tables.chain([ingress_table()]).collect();

@@ -1,6 +1,9 @@
 //! The files behind a check of the other side's certificate.
 
-use holdfast_common::{model::Trust, value::Name};
+use holdfast_common::{
+    model::{Listener, Trust},
+    value::Name,
+};
 
 use super::Resource;
 use crate::folder;
@@ -34,4 +37,11 @@ pub(super) fn lower(owner: &str, trust: &Trust) -> (Vec<(Resource, String)>, Str
         .into_iter()
         .map(|(_, resource, text)| (resource, text.to_owned()));
     (resources.collect(), keywords)
+}
+
+/// The same for what a listener asks of its clients, which is nothing for most.
+pub(crate) fn of_listener(listener: &Listener) -> (Vec<(Resource, String)>, String) {
+    let clients = listener.protocol.clients();
+    let lowered = clients.map(|it| lower(&listener.port.to_string(), &it.trust));
+    lowered.unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 
 local access = require("access")
 local client_auth = require("client_auth")
+local cors = require("cors")
 local Request = require("request")
 local template = require("template")
 
@@ -12,6 +13,8 @@ local steps = {
   limits = access.limits,
   basic_auth = access.basic_auth,
   external_auth = access.external_auth,
+  cors = cors.nginx,
+  cross_origin = cors.standard,
 }
 
 ---@param edits {remove: string[]?, set: table[]?, add: table[]?}
@@ -80,42 +83,6 @@ function steps.rewrite(target, request)
   request.txn.http:req_set_path("/" .. path)
 end
 
----@param origins {start: string, ["end"]: string?}[]
----@param origin string in lower case
----@return boolean
-local function accepts_origin(origins, origin)
-  for _, allowed in ipairs(origins) do
-    local start, ending = allowed.start, allowed["end"]
-    if not ending then
-      if origin == start then
-        return true
-      end
-    elseif origin:sub(1, #start) == start and origin:sub(-#ending) == ending then
-      if origin:sub(#start + 1, -#ending - 1):find("^[%w-]+$") then
-        return true
-      end
-    end
-  end
-  return false
-end
-
-function steps.cors(cors, request)
-  local origin = cors.origins and (request:header("origin") or "") or "*"
-  local accepted = not cors.origins or accepts_origin(cors.origins, origin:lower())
-  request:on_response(function(txn)
-    if cors.origins then
-      txn.http:res_add_header("vary", "Origin")
-    end
-    if accepted then
-      txn.http:res_set_header("access-control-allow-origin", origin)
-      for _, header in ipairs(cors.headers) do
-        txn.http:res_set_header(header[1], header[2])
-      end
-    end
-  end)
-  return accepted and request.txn.sf:method() == "OPTIONS" and request:reply(204)
-end
-
 function steps.body_limit(limit, request)
   request.txn:set_var("txn.own_body_limit", true)
   local length = tonumber(request:header("content-length") or "0")
@@ -153,6 +120,19 @@ function filters.run(request)
   while request.filters_run < #list do
     request.filters_run = request.filters_run + 1
     local name, settings = next(list[request.filters_run])
+    if steps[name](settings, request) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param target {filters: table[]?}
+---@param request Request
+---@return boolean stopped
+function filters.run_for(target, request)
+  for _, filter in ipairs(target.filters or {}) do
+    local name, settings = next(filter)
     if steps[name](settings, request) then
       return true
     end

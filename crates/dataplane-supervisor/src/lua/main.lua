@@ -2,22 +2,28 @@
 
 local client_auth = require("client_auth")
 local filters = require("filters")
+local hosts = require("hosts")
 local Request = require("request")
 local router = require("router")
+local stream = require("stream")
 local targets = require("targets")
 
 ---Runs the rule's filters from where they stand, and then names the backend.
 ---@param request Request
 local function proceed(request)
   -- Naming it comes last, so that an error on the way leaves the request without a backend.
-  if not filters.run(request) then
-    local backend = targets.pick(request)
-    request.txn:set_var("txn.route", backend .. "|never|" .. request.rule.origin)
-    -- Not sooner: HAProxy crashes if a response enters Lua while this action still runs or waits.
-    if request.on_responses then
-      request.txn:set_priv(request)
-      request.txn:set_var("txn.respond", true)
-    end
+  if filters.run(request) then
+    return
+  end
+  local target = targets.pick(request)
+  if filters.run_for(target, request) then
+    return
+  end
+  request.txn:set_var("txn.route", target.backend .. "|never|" .. request.rule.origin)
+  -- Not sooner: HAProxy crashes if a response enters Lua while this action still runs or waits.
+  if request.on_responses then
+    request.txn:set_priv(request)
+    request.txn:set_var("txn.respond", true)
   end
 end
 
@@ -38,14 +44,18 @@ local function route(txn)
   if not request:normalise() then
     return request:reply(400, "The path is ambiguous.")
   end
-  local site, alias = router.site(txn:get_var("txn.site"))
+  local sites, alias = hosts.of_request(txn)
+  if not sites then
+    return request:reply(421, "This connection is for another host.")
+  end
+  local site = sites[1]
   request.site, request.alias = site, alias
   if site.redirect then
     local port = (request:header("host") or ""):match(":%d+$") or ""
     local location = request:scheme() .. "://" .. site.redirect .. port .. request.target
     return request:reply(308, nil, { location = location })
   end
-  request.rule = router.rule(site, request)
+  request.rule = router.rule(sites, request)
   -- For the access log, should a filter answer.
   txn:set_var("txn.route", "holdfast.unavailable|never|" .. request.rule.origin)
   if not (redirect_to_https(site, request) or client_auth.check(site, request)) then
@@ -71,3 +81,4 @@ end
 core.register_action("route", { "http-req" }, route)
 core.register_action("resume", { "http-req" }, resume)
 core.register_action("respond", { "http-after-res" }, respond)
+core.register_action("stream", { "tcp-req" }, stream, 1)

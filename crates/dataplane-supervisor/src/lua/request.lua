@@ -95,6 +95,18 @@ function Request:normalise()
   return not path:find("\0", 1, true)
 end
 
+---Escaped and repeated slashes end a segment here, as they do when a path is matched.
+---@param segments integer
+---@return string rest of the path as it came, which is empty or starts with a slash
+function Request:path_after(segments)
+  local raw = self.target:match("^[^?]*")
+  local slashed, position = raw:gsub("%%2[fF]", "///"), 1
+  for _ = 1, segments do
+    position = slashed:match("^/+[^/]*()", position) or position
+  end
+  return (raw:sub(position):gsub("^%%2[fF]", "/"))
+end
+
 ---@param name string
 ---@return string?
 function Request:header(name)

@@ -1,9 +1,8 @@
--- Finds the rule for a request. `layout/sites.rs` and `layout/routes.rs` describe the maps.
+-- Finds the rule for a request. `layout/routes.rs` describes the map.
 
 local program = require("program")
 local Request = require("request")
 
-local sites = Map.new("config/sites.map", Map._str)
 local routes = Map.new("config/routes.map", Map._beg)
 
 local NOT_FOUND = { origin = "", targets = { { backend = "holdfast.not-found", weight = 1 } } }
@@ -12,37 +11,6 @@ local TOO_LONG = { origin = "", targets = {}, filters = { { respond = 414 } } }
 local AMBIGUOUS = { origin = "", targets = {}, filters = { { respond = 400 } } }
 
 local router = {}
-
----@class Site
----@field key string
----@field unrouted string the key of its table's last resort
----@field tls boolean
----@field patterns {rank: integer, pattern: string, key: string}[]
----@field client_auth table?
----@field closed boolean?
----@field alias string?
----@field redirect string?
-
----@type fun(value: string): Site
-local read_site = program.cached(function(value)
-  local key, security, id = value:match("^([^|]*)|([^|]*)|?@?(.*)")
-  local site = id ~= "" and program.load(id) or { patterns = {} }
-  site.key, site.tls = key, security == "tls"
-  site.unrouted = key:match("^[^/]*") .. "/!:"
-  return site
-end)
-
----@param value string
----@return Site site that serves the request
----@return Site? alias that led there
-function router.site(value)
-  local site = read_site(value)
-  local other = site.alias and sites:lookup(site.alias)
-  if other then
-    return read_site(other), site
-  end
-  return site
-end
 
 ---@type fun(value: string): {key_length: integer?, rules: table[]}
 local choices = program.cached(function(value)
@@ -74,6 +42,8 @@ local function accepts(rule, request)
     local holds
     if kind == "path" then
       holds = Request.spell(request.path) == test
+    elseif kind == "path_pattern" then
+      holds = text_matches({ regex = test }, request.path)
     elseif kind == "method" then
       holds = request.txn.sf:method() == test
     elseif kind == "header" then
@@ -133,8 +103,8 @@ end
 ---@param site Site
 ---@param path string
 ---@param request Request
----@return table rule
-local function find(site, path, request)
+---@return table? rule
+local function find_in(site, path, request)
   local best = search(site.key .. Request.spell(path) .. "?", request)
   local scanned = 0
   for _, candidate in ipairs(site.patterns) do
@@ -155,7 +125,21 @@ local function find(site, path, request)
       return rule
     end
   end
-  return best or search(site.unrouted, request) or NOT_FOUND
+  return best
+end
+
+---@param sites Site[]
+---@param path string
+---@param request Request
+---@return table rule
+local function find(sites, path, request)
+  for _, site in ipairs(sites) do
+    local rule = find_in(site, path, request)
+    if rule then
+      return rule
+    end
+  end
+  return search(sites[1].unrouted, request) or NOT_FOUND
 end
 
 ---@param rule table
@@ -169,16 +153,16 @@ local function is_restricted(rule)
   return not rule.targets[1]
 end
 
----@param site Site
+---@param sites Site[] to try in order
 ---@param request Request
 ---@return table rule
-function router.rule(site, request)
-  local rule = find(site, request.path, request)
+function router.rule(sites, request)
+  local rule = find(sites, request.path, request)
   if not request.path:find(";", 1, true) then
     return rule
   end
   -- Servlet containers drop `;…` from each segment, so a restriction on what is left must hold too.
-  local bare = find(site, (request.path:gsub(";[^/]*", ""):gsub("//+", "/")), request)
+  local bare = find(sites, (request.path:gsub(";[^/]*", ""):gsub("//+", "/")), request)
   if bare.origin == rule.origin or not is_restricted(bare) then
     return rule
   end

@@ -33,9 +33,11 @@ local function stick(cookie, request)
   end)
 end
 
+local targets = {}
+
 ---@param list {backend: string, weight: integer}[]
----@return table?
-local function draw(list)
+---@return table? target
+function targets.draw(list)
   local total = 0
   for _, target in ipairs(list) do
     total = total + target.weight
@@ -49,22 +51,17 @@ local function draw(list)
   end
 end
 
-local targets = {}
-
 ---@param request Request
----@return string backend
+---@return table target
 function targets.pick(request)
-  local target = draw(request.rule.targets)
-  if not target then
-    return "holdfast.unavailable"
-  end
+  local target = targets.draw(request.rule.targets) or { backend = "holdfast.unavailable" }
   local affinity = target.affinity
   if affinity and affinity.hash then
     request.txn:set_var("txn.hash", template.expand(affinity.hash, request))
   elseif affinity then
     stick(affinity.cookie, request)
   end
-  return target.backend
+  return target
 end
 
 return targets

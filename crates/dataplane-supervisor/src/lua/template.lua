@@ -20,6 +20,10 @@ local parts = {
   path = function(request)
     return Request.escape_path(request.path)
   end,
+  replaced_prefix = function(request, change)
+    local path = change.with .. request:path_after(change.segments)
+    return path ~= "" and path or "/"
+  end,
   query = Request.query,
   query_mark = function(request)
     return request:query() ~= "" and "?" or ""

@@ -1,7 +1,7 @@
 //! The rules that every request passes. A plain route takes two map lookups and no Lua.
 
 use holdfast_common::{
-    model::Defaults,
+    model::{Defaults, ingress_table},
     value::{Name, UrlPath},
 };
 
@@ -19,10 +19,17 @@ pub(super) const CONNECTIONS: &str = "holdfast.connections";
 /// The stick table of client certificates that a host has seen in a full handshake.
 pub(super) const CLIENTS: &str = "holdfast.clients";
 
+/// The keywords of a bind whose handshake takes any certificate, and leaves the verdict to others.
+pub(super) const ANY_CLIENT: &str = " ca-ignore-err all crt-ignore-err all";
+/// The most labels of a host whose wildcards are looked up without Lua, outside the ingress table.
+const LABELS: usize = 5;
+
 pub(super) struct Frontend<'a> {
     pub(super) binds: &'a [String],
     pub(super) table: &'a Name,
     pub(super) tls: bool,
+    /// The bind's keywords about clients' certificates.
+    pub(super) client_check: &'a str,
     /// Whether clients connect to it, and not another frontend.
     pub(super) is_outermost: bool,
     pub(super) settings: &'a Settings,
@@ -67,6 +74,10 @@ impl Frontend<'_> {
         lines
     }
 
+    fn is_ingress(&self) -> bool {
+        *self.table == ingress_table()
+    }
+
     fn trusts(&self) -> bool {
         !self.settings.trusted_proxies.is_empty()
     }
@@ -74,8 +85,9 @@ impl Frontend<'_> {
     fn binds(&self) -> Vec<String> {
         let tls = match self.tls {
             true => format!(
-                " ssl crt-list {} alpn h2,http/1.1 ca-ignore-err all crt-ignore-err all",
-                folder::crt_list(self.table)
+                " ssl crt-list {} alpn h2,http/1.1{}",
+                folder::crt_list(self.table),
+                self.client_check
             ),
             false => String::new(),
         };
@@ -98,7 +110,7 @@ impl Frontend<'_> {
                  if !{{ ssl_fc_is_resumed }} || {{ var(sess.client),in_table({CLIENTS}) }}"
             ),
         ];
-        let rules = rules.iter().filter(|_| self.tls);
+        let rules = rules.iter().filter(|_| self.tls && self.is_ingress());
         rules
             .map(|rule| format!("tcp-request session {rule}"))
             .collect()
@@ -197,35 +209,71 @@ impl Frontend<'_> {
     /// Sets `txn.site` and `txn.route`, in the forms that `layout::sites` and `layout::routes` describe.
     fn routing(&self) -> Vec<String> {
         let table = self.table;
-        let host = "req.fhdr(host),host_only,rtrim(.)";
-        let no_site = "unless { var(txn.site) -m found }";
+        let no_route = "unless { var(txn.route) -m found }";
         let plain = UrlPath::PLAIN;
-        vec![
-            format!("set-var(txn.site) {host},concat(/{table}),map_str({SITES})"),
-            format!(
-                "set-var(txn.site) {host},field(2,.,0),concat(/*{table}),map_str({SITES}) {no_site}"
-            ),
-            format!("set-var(txn.site) str(/{table}),map_str({SITES},{table}/!:|plain) {no_site}"),
+        let mut rules = self.site();
+        rules.extend([
             "set-var(txn.path) path".to_owned(),
             format!(
                 "set-var(txn.route) var(txn.site),field(1,|),concat(,txn.path,?),map_beg({ROUTES})"
             ),
-            format!(
-                "set-var(txn.route) str({table}/!:),map_beg({ROUTES},{NOT_FOUND}|with_tls||0) \
-                 unless {{ var(txn.route) -m found }}"
-            ),
+            match self.is_ingress() {
+                true => format!(
+                    "set-var(txn.route) str({table}/!:),map_beg({ROUTES},{NOT_FOUND}|with_tls||0) {no_route}"
+                ),
+                // Its site may fall through.
+                false => format!("set-var(txn.route) str({SCRIPTED}) {no_route}"),
+            },
             // A path that is not in its normal spelling is looked up again once it is.
             format!(
                 "set-var(txn.route) str({SCRIPTED}) \
                  if {{ path -m reg '[^a-zA-Z0-9{plain}]|/[./]' }} || {{ var(txn.site) -m sub @ }}"
             ),
-            "lua.route if { var(txn.route) -m sub @ }".to_owned(),
-        ]
+        ]);
+        if self.tls && !self.is_ingress() {
+            // The connection may have been made for another listener.
+            rules.push(format!(
+                "set-var(txn.route) str({SCRIPTED}) if !{{ ssl_fc_sni,lower,strcmp(txn.name) eq 0 }} {{ ssl_fc_has_sni }}"
+            ));
+        }
+        rules.push("lua.route if { var(txn.route) -m sub @ }".to_owned());
+        rules
+    }
+
+    /// Sets `txn.site` to the most specific site of the host.
+    fn site(&self) -> Vec<String> {
+        let table = self.table;
+        let no_site = "unless { var(txn.site) -m found }";
+        let mut host = "req.fhdr(host),host_only,rtrim(.)";
+        let (mut rules, mut labels) = (Vec::new(), 2);
+        if !self.is_ingress() {
+            rules.push(format!("set-var(txn.table) str({table})"));
+            rules.push(format!("set-var(txn.name) {host}"));
+            (host, labels) = ("var(txn.name)", LABELS);
+        }
+        rules.push(format!(
+            "set-var(txn.site) {host},concat(/{table}),map_str({SITES})"
+        ));
+        rules.extend((2..=labels).map(|first| {
+            format!(
+                "set-var(txn.site) {host},field({first},.,0),concat(/*{table}),map_str({SITES}) {no_site}"
+            )
+        }));
+        if !self.is_ingress() {
+            rules.push(format!(
+                "set-var(txn.site) str(@) if !{{ var(txn.site) -m found }} {{ {host},field({},.) -m len ge 1 }}",
+                LABELS + 1
+            ));
+        }
+        rules.push(format!(
+            "set-var(txn.site) str(/{table}),map_str({SITES},{table}/!:|plain) {no_site}"
+        ));
+        rules
     }
 
     /// An ACME challenge is exempt: its path has `/.`, so the Lua router has decided it by now.
     fn https_redirect(&self) -> Vec<String> {
-        if self.tls {
+        if self.tls || !self.is_ingress() {
             return Vec::new();
         }
         vec![

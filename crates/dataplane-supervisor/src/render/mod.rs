@@ -1,6 +1,7 @@
 //! The files that HAProxy loads at a start or a reload.
 
 mod frontend;
+mod listener;
 pub(crate) mod passthrough;
 mod skeleton;
 
@@ -24,16 +25,19 @@ macro_rules! scripts {
     };
 }
 
-const SCRIPTS: [(&str, &str); 11] = scripts![
+const SCRIPTS: [(&str, &str); 14] = scripts![
     "access",
     "agent",
     "client_auth",
+    "cors",
     "filters",
+    "hosts",
     "main",
     "program",
     "rates",
     "request",
     "router",
+    "stream",
     "targets",
     "template"
 ];

@@ -5,30 +5,45 @@
 
 use holdfast_common::model::ingress_table;
 
-use super::{Environment, section};
-use crate::{command::Command, folder::SITES};
+use super::{Environment, frontend, section};
+use crate::{Settings, command::Command, folder::SITES};
 
 /// The frontend that ends TLS behind `sni`, its socket, and the backend that leads there.
 pub(crate) const INNER: &str = "holdfast.terminate";
-pub(super) const INNER_BIND: &str = "unix@terminate.sock mode 600 accept-proxy";
+pub(super) const INNER_SOCKET: &str = "terminate.sock";
 
-/// `proxy_protocol` holds the rules that read a PROXY header.
-pub(super) fn sections(
+/// How a frontend starts that reads the SNI and may then take a second hop.
+pub(super) fn reading_sni(
+    binds: &[String],
     environment: &Environment,
-    connections: u32,
-    proxy_protocol: Option<String>,
-) -> String {
-    let table = ingress_table();
-    let binds = environment
-        .https_again
-        .iter()
-        .map(|bind| format!("bind {bind}"));
-    let name = "req.ssl_sni,lower";
-    let rules = [
+    settings: &Settings,
+) -> Vec<String> {
+    let mut lines: Vec<String> = binds.iter().map(|bind| format!("bind {bind}")).collect();
+    lines.extend(frontend::proxy_protocol(settings));
+    lines.extend([
         // Each takes a second place for its hop, and with none left all would wait for ever.
-        format!("maxconn {}", (connections / 2).max(1)),
+        format!("maxconn {}", (environment.connections(settings) / 2).max(1)),
         "tcp-request inspect-delay 10s".to_owned(),
         "tcp-request content reject unless { req.ssl_hello_type 1 }".to_owned(),
+    ]);
+    lines
+}
+
+/// The backend that leads to the frontend on a socket.
+pub(super) fn hop(backend: &str, socket: &str) -> String {
+    let server = [format!("server inner unix@{socket} send-proxy-v2")];
+    section(&format!("backend {backend} from profile.tcp"), server)
+}
+
+/// How that frontend binds the socket.
+pub(super) fn inner_bind(socket: &str) -> String {
+    format!("unix@{socket} mode 600 accept-proxy")
+}
+
+pub(super) fn sections(environment: &Environment, settings: &Settings) -> String {
+    let table = ingress_table();
+    let name = "req.ssl_sni,lower";
+    let rules = [
         format!(
             "tcp-request content set-var(txn.backend) {name},concat(/{table}/sni),map_str({SITES})"
         ),
@@ -40,10 +55,11 @@ pub(super) fn sections(
         "use_backend %[var(txn.backend)] if { var(txn.backend) -m found }".to_owned(),
         format!("default_backend {INNER}"),
     ];
-    let frontend = binds.chain(proxy_protocol).chain(rules);
-    let server = ["server inner unix@terminate.sock send-proxy-v2"];
-    section("frontend sni from tcp-frontends", frontend)
-        + &section(&format!("backend {INNER} from profile.tcp"), server)
+    let start = reading_sni(&environment.https_again, environment, settings);
+    section(
+        "frontend sni from tcp-frontends",
+        start.iter().chain(&rules),
+    ) + &hop(INNER, INNER_SOCKET)
 }
 
 /// What makes `sni` accept, or stop accepting, in an HAProxy that has both frontends.

@@ -1,10 +1,10 @@
 //! The part of the configuration that only a reload can change. It holds no text from any user.
 
-use holdfast_common::model::{Defaults, Listener, Protocol, ingress_table};
+use holdfast_common::model::ingress_table;
 
 use super::{
     frontend::{self, CLIENTS, CONNECTIONS, Frontend},
-    passthrough, section,
+    listener, passthrough, section,
 };
 use crate::{
     Settings,
@@ -37,7 +37,7 @@ pub(crate) struct Skeleton {
 }
 
 impl Environment {
-    fn connections(&self, settings: &Settings) -> u32 {
+    pub(super) fn connections(&self, settings: &Settings) -> u32 {
         settings
             .max_connections
             .map_or(self.limits.connections, u32::from)
@@ -62,6 +62,7 @@ impl Skeleton {
                 binds,
                 table: &ingress_table(),
                 tls,
+                client_check: frontend::ANY_CLIENT,
                 is_outermost,
                 settings,
                 defaults: frame.defaults,
@@ -75,17 +76,13 @@ impl Skeleton {
         text += &own("http", &environment.http, false, true);
         text += &own(
             "https-behind-sni",
-            &[passthrough::INNER_BIND.to_owned()],
+            &[passthrough::inner_bind(passthrough::INNER_SOCKET)],
             true,
             false,
         );
-        text += &passthrough::sections(
-            environment,
-            environment.connections(settings),
-            frontend::proxy_protocol(settings),
-        );
+        text += &passthrough::sections(environment, settings);
         for listener in frame.listeners.values() {
-            text += &further_frontend(environment, settings, listener);
+            text += &listener::sections(environment, settings, listener);
         }
         let trusted = settings.trusted_proxies.iter();
         Self {
@@ -106,40 +103,6 @@ impl Skeleton {
         ]
         .concat()
     }
-}
-
-fn further_frontend(environment: &Environment, settings: &Settings, listener: &Listener) -> String {
-    let port = listener.port;
-    let hosts = environment.hosts.iter();
-    let only_v6 = |host: &str| if host.starts_with('[') { " v6only" } else { "" };
-    let binds: Vec<String> = hosts
-        .map(|host| format!("{host}:{port}{}", only_v6(host)))
-        .collect();
-    let (table, tls) = match &listener.protocol {
-        Protocol::Http { table } => (table, false),
-        Protocol::Https { table } => (table, true),
-        Protocol::Tcp {
-            backend,
-            accept_proxy,
-        } => {
-            let proxy = if *accept_proxy { " accept-proxy" } else { "" };
-            let binds = binds.iter().map(|bind| format!("bind {bind}{proxy}"));
-            let lines = binds.chain([format!("use_backend %[str({backend})]")]);
-            return section(&format!("frontend port-{port} from tcp-frontends"), lines);
-        }
-    };
-    let frontend = Frontend {
-        binds: &binds,
-        table,
-        tls,
-        is_outermost: true,
-        settings,
-        defaults: Defaults::default(),
-    };
-    section(
-        &format!("frontend port-{port} from frontends"),
-        frontend.lines(),
-    )
 }
 
 /// The profiles, and the backends that are not the snapshot's.

@@ -98,7 +98,7 @@ async fn check(plane: &Plane, config: &Config, stock: &Stock, random: &mut StdRn
         if let Protocol::Http { table } = &protocol {
             ports.push((port, table.to_string(), false));
         }
-        if let Protocol::Https { table } = &protocol {
+        if let Protocol::Https { table, .. } = &protocol {
             ports.push((port, table.to_string(), true));
         }
     }

@@ -12,6 +12,8 @@ use holdfast_common::{
 };
 use holdfast_testkit::{Echo, Request, Response};
 
+use crate::entries::INGRESS;
+
 /// A pattern, and the same test by hand, of a path in lower case.
 type Pattern = (&'static str, fn(&str) -> bool);
 
@@ -59,6 +61,7 @@ impl Probe {
         let equals = |test: &TextMatch, text: &str| matches!(test, TextMatch::Equals(wanted) if wanted.as_str() == text);
         match condition {
             Condition::Path(path) => path.as_str() == self.path,
+            Condition::PathPattern(_) => self.path.ends_with('b'),
             Condition::Method(method) => (method.as_str() == "POST") == self.posts,
             Condition::Cookie(_, test) => self.posts && equals(test, "beta"),
             Condition::Header(_, test) => self.flagged && equals(test, "yes"),
@@ -108,8 +111,9 @@ impl<'a> Reference<'a> {
     /// Every outcome that a probe may have.
     pub(crate) fn outcomes(&self, table: &str, tls: bool, probe: &Probe) -> Vec<Outcome> {
         let status = |code: &str| vec![(code.to_owned(), [None, None])];
-        let site = most_specific(&self.sites, |site| &site.id, table, probe.host);
-        let own = site.and_then(|site| self.rule(table, &site.id.host, probe));
+        let sites = self.sites_of(table, probe.host);
+        let site = sites.first();
+        let own = (sites.iter()).find_map(|site| self.rule(table, &site.id.host, probe));
         let rule = own.or_else(|| self.rule(table, &HostMatch::Unrouted, probe));
         let redirects = match rule.map(|rule| rule.https_redirect).unwrap_or_default() {
             HttpsRedirect::Always => true,
@@ -141,6 +145,29 @@ impl<'a> Reference<'a> {
             return status("503");
         }
         outcomes
+    }
+
+    /// The sites that are tried for a host, in order.
+    fn sites_of(&self, table: &str, host: &str) -> Vec<&Site> {
+        if table == INGRESS {
+            return Vec::from_iter(most_specific(&self.sites, |site| &site.id, table, host));
+        }
+        let wildcards = host
+            .match_indices('.')
+            .map(|(dot, _)| format!("*{}", &host[dot..]));
+        let hosts = [host.to_owned()]
+            .into_iter()
+            .chain(wildcards)
+            .chain(["*".to_owned()]);
+        let find = |host| {
+            self.sites
+                .iter()
+                .find(|it| it.id.to_string() == format!("{table}/{host}"))
+        };
+        let mut sites: Vec<&Site> = hosts.filter_map(find).collect();
+        let last = sites.iter().position(|site| !site.falls_through);
+        sites.truncate(last.map_or(usize::MAX, |last| last + 1));
+        sites
     }
 
     fn rule(&self, table: &str, host: &HostMatch, probe: &Probe) -> Option<&Rule> {

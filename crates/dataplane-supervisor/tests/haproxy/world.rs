@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use anyhow::Result;
-use holdfast_common::Config;
+use holdfast_common::{Config, model::Site};
 use holdfast_testkit::{Echo, free_address};
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
@@ -31,6 +31,7 @@ pub(crate) struct Stock {
 /// As with the control plane, backends and certificates exist while something names them.
 #[derive(Clone, Default)]
 pub(crate) struct World {
+    /// Whether each has TLS or, outside the ingress table, ends the search.
     sites: BTreeMap<Place, bool>,
     /// By the JSON of the path.
     routes: BTreeMap<(Place, String), Vec<Value>>,
@@ -98,8 +99,13 @@ impl World {
 
     pub(crate) fn config(&self, stock: &Stock) -> Result<Config> {
         let mut config = Config::default();
-        for ((table, host), tls) in &self.sites {
-            entries::site(&mut config, table, host, *tls)?;
+        for ((table, host), flag) in &self.sites {
+            if *table == INGRESS {
+                entries::site(&mut config, table, host, *flag)?;
+            } else {
+                let site = json!({"id": {"table": table, "host": host}, "falls_through": !flag});
+                config.insert(&serde_json::from_value::<Site>(site)?);
+            }
         }
         for ((place, path), rules) in &self.routes {
             entries::route(&mut config, *place, serde_json::from_str(path)?, rules)?;
@@ -144,6 +150,7 @@ fn rule(random: &mut StdRng) -> Value {
     if random.random_bool(0.3) {
         let conditions = [
             json!({"method": "POST"}),
+            json!({"path_pattern": "b$"}),
             json!({"header": ["x-canary", {"equals": "yes"}]}),
             json!({"query": ["v", {"equals": "2"}]}),
             json!({"cookie": ["group", {"equals": "beta"}]}),

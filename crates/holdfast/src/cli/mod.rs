@@ -12,7 +12,7 @@ use std::ffi::OsString;
 
 use anyhow::anyhow;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
-use holdfast_control_plane::{ObjectName, Settings};
+use holdfast_control_plane::{GatewaySettings, ObjectName, Settings};
 
 pub(crate) use self::inspect::{CheckFlags, ExplainFlags, Output, RenderFlags, StatusFlags};
 pub(crate) use self::run::{CertRotation, Mode, RunFlags};
@@ -88,6 +88,22 @@ pub(crate) struct RoutingFlags {
     /// [default: with --nginx-compat, tcp-services in the replica's namespace]
     #[arg(long, alias = "tcp-services-configmap", value_name = "NAMESPACE/NAME")]
     pub(crate) tcp_services: Option<ObjectName>,
+    /// Whether Gateway API is served
+    #[arg(long, default_value = "auto", value_name = "WHEN")]
+    pub(crate) gateway_api: GatewayApi,
+    /// The controllerName of the GatewayClasses to serve
+    #[arg(long, default_value = "holdfast.dev/controller", value_name = "NAME")]
+    pub(crate) gateway_controller: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum GatewayApi {
+    /// Once its CRDs are installed and GatewayClasses may be listed
+    Auto,
+    /// Once its CRDs are installed; without the rights a replica waits
+    On,
+    /// Never
+    Off,
 }
 
 #[derive(Clone, Debug, PartialEq, Args)]
@@ -117,6 +133,11 @@ impl RoutingFlags {
             ignore_snippets: self.ignore_snippets,
             nginx_compat: self.nginx_compat,
             tcp_services: self.tcp_services.clone(),
+            gateways: (self.gateway_api != GatewayApi::Off).then(|| GatewaySettings {
+                controller: self.gateway_controller.clone(),
+                is_required: self.gateway_api == GatewayApi::On,
+                model: None,
+            }),
             ..Settings::default()
         }
     }

@@ -16,7 +16,7 @@ use holdfast_dataplane_supervisor as supervisor;
 use holdfast_leader::Timing;
 use ipnet::IpNet;
 
-use super::{LogFlags, RoutingFlags, values};
+use super::{GatewayApi, LogFlags, RoutingFlags, values};
 
 #[derive(Clone, Debug, PartialEq, Args)]
 pub(crate) struct RunFlags {
@@ -61,7 +61,7 @@ pub(crate) struct ClusterFlags {
     /// Watches only these namespaces [default: all]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = values::name)]
     pub(crate) watch_namespaces: Vec<Name>,
-    /// Writes this Service's addresses to the status of each Ingress
+    /// Writes this Service's addresses to the status of each Ingress, and gives each Gateway a copy of it
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub(crate) publish_service: Option<ObjectName>,
     /// Writes these IP addresses or DNS names instead
@@ -226,14 +226,29 @@ impl RunFlags {
             ring.is_none() || self.manifests.is_none(),
             "--shard-ring needs a cluster; leave out --manifests"
         );
+        ensure!(
+            ring.is_none() || self.routing.gateway_api != GatewayApi::On,
+            "a shard serves only Ingresses; leave out --gateway-api"
+        );
         self.election.timing()?;
         self.certificates.validity()?;
         Ok(())
     }
 
     pub(crate) fn control_plane_settings(&self) -> control_plane::Settings {
-        let cluster = &self.cluster;
+        let (cluster, routing) = (&self.cluster, self.routing.settings());
+        let gateways = routing
+            .gateways
+            .clone()
+            .filter(|_| cluster.shard_ring.is_none());
         control_plane::Settings {
+            gateways: gateways.map(|it| control_plane::GatewaySettings {
+                model: cluster
+                    .publish_service
+                    .clone()
+                    .filter(|_| self.manifests.is_none()),
+                ..it
+            }),
             published_address: match (&cluster.publish_address[..], &cluster.publish_service) {
                 ([], None) => PublishedAddress::None,
                 ([], Some(service)) => PublishedAddress::Service(service.clone()),
@@ -245,7 +260,7 @@ impl RunFlags {
                 name.parse().ok().filter(|_| self.routing.nginx_compat)
             }),
             shard: cluster.shard(),
-            ..self.routing.settings()
+            ..routing
         }
     }
 
@@ -286,7 +301,11 @@ impl RunFlags {
     pub(crate) fn with_live_changes(&self, new: &Self) -> Self {
         Self {
             shutdown_delay: new.shutdown_delay,
-            routing: new.routing.clone(),
+            routing: RoutingFlags {
+                gateway_api: self.routing.gateway_api,
+                gateway_controller: self.routing.gateway_controller.clone(),
+                ..new.routing.clone()
+            },
             cluster: ClusterFlags {
                 publish_service: new.cluster.publish_service.clone(),
                 publish_address: new.cluster.publish_address.clone(),

@@ -67,6 +67,10 @@ template:
           {{- end }}
           {{- if $controls }}
           - --ingress-class={{ $all.ingressClass.name }}
+          - --gateway-api={{ ternary "on" "off" $all.gatewayAPI.enabled }}
+          {{- if $all.gatewayAPI.enabled }}
+          - --gateway-controller={{ $all.gatewayAPI.controllerName }}
+          {{- end }}
           {{- with $all.watchNamespaces }}
           - --watch-namespaces={{ join "," . }}
           {{- end }}

@@ -6,6 +6,14 @@
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if .Values.gatewayAPI.enabled }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, httproutes, grpcroutes, tlsroutes, referencegrants, backendtlspolicies]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways/status, httproutes/status, grpcroutes/status, tlsroutes/status, backendtlspolicies/status]
+  verbs: [patch]
+{{- end }}
 {{- if .Values.shard.ring }}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, patch]}
 - {apiGroups: [""], resources: [services], verbs: [get]}
@@ -15,6 +23,11 @@
 {{/* What it needs of objects that have no namespace. */}}
 {{- define "holdfast.clusterRules" -}}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+{{- if .Values.gatewayAPI.enabled }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- end }}
 {{- if .Values.webhook.enabled }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations]
@@ -67,10 +80,13 @@ subjects:
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ . }}], verbs: [update]}
 {{- end }}
 
-{{/* The control plane publishes its Service's address, and keeps the certificates. */}}
+{{/* The control plane publishes its Service's address, makes the Gateways' Services, and keeps the certificates. */}}
 {{- define "holdfast.ownRules" -}}
 {{- $name := include "holdfast.name" . -}}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch]}
+{{- if .Values.gatewayAPI.enabled }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
+{{- end }}
 {{- if ne (get .Values.settings "cert-rotation" | toString) "external" }}
 {{ include "holdfast.certificateRules" $name }}
 {{- end }}

@@ -3,7 +3,8 @@
   "ingress-class" "ingressClass.name" "watch-namespaces" "watchNamespaces" "mode" "topology"
   "default-certificate" "defaultCertificate" "proxy-protocol" "proxyProtocol" "trusted-proxies" "trustedProxies"
   "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled"
-  "shard-ring" "shard.ring" "shard-name" "shard.name" }}
+  "shard-ring" "shard.ring" "shard-name" "shard.name"
+  "gateway-api" "gatewayAPI.enabled" "gateway-controller" "gatewayAPI.controllerName" }}
 {{- $fixed := list "config" "manifests" "namespace" "identity" "lease-name" "state-dir" "webhook-names" "advertise-address"
   "http-bind" "https-bind" "admin-bind" "peer-bind" "webhook-bind" }}
 {{- range $key, $_ := .Values.settings }}
@@ -15,6 +16,9 @@
 {{- end }}
 {{- if and .Values.shard.name (not .Values.shard.ring) }}
   {{- fail "shard.name: it needs shard.ring" }}
+{{- end }}
+{{- if and .Values.shard.ring .Values.gatewayAPI.enabled }}
+  {{- fail "gatewayAPI.enabled: a shard serves only Ingresses" }}
 {{- end }}
 {{- with .Values.proxy }}
   {{- if and .autoscaling.enabled (eq .kind "DaemonSet") }}

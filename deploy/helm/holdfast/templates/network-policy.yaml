@@ -15,6 +15,9 @@ spec:
         {{- range .Values.tcpPorts }}
         - port: {{ . }}
         {{- end }}
+        {{- if .Values.gatewayAPI.enabled }}
+        - {port: 20000, endPort: 29999}
+        {{- end }}
         {{- if or .Values.webhook.enabled .Values.sharder.enabled }}
         # No selector can name the API server.
         - port: 9443

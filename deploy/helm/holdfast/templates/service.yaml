@@ -1,9 +1,13 @@
 {{- $service := .Values.service }}
+{{- $annotations := deepCopy $service.annotations }}
+{{- with .Values.gatewayAPI.serviceAnnotations }}
+{{- $_ := set $annotations "holdfast.dev/gateway-annotations" (toJson .) }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "holdfast.metadata" (list . (include "holdfast.name" .)) | nindent 2 }}
-  {{- with $service.annotations }}
+  {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -3,30 +3,26 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
 use holdfast_common::Version;
 use holdfast_leader::Link;
 use holdfast_sharder::contract::Reach;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
 
 use crate::{
     ObjectName, Shard,
+    cluster::roll_call::{RollCall, slowest},
     objects::{Input, Objects, Touched},
     resource::Ingress,
 };
-
-/// How long a new holder waits for the other replicas to connect before it counts them.
-const ROLL_CALL: Duration = Duration::from_secs(2);
 
 /// Lives as long as one term.
 pub(in crate::cluster) struct Gate {
     link: Link,
     /// Those that are not known to be served, each with the first snapshot that has all of it.
     loading: HashMap<ObjectName, Option<Version>>,
-    roll_call_ends: Option<Instant>,
+    pub(in crate::cluster) roll_call: RollCall,
     served: Served,
 }
 
@@ -53,7 +49,7 @@ impl Gate {
                 .keys()
                 .map(|name| (name.clone(), None))
                 .collect(),
-            roll_call_ends: Some(Instant::now() + ROLL_CALL),
+            roll_call: RollCall::start(),
             served: Served {
                 shard,
                 names: Arc::default(),
@@ -63,15 +59,6 @@ impl Gate {
 
     pub(in crate::cluster) fn served(&self) -> Served {
         self.served.clone()
-    }
-
-    /// Ends once, when [`Gate::advance`] is due though nothing has changed.
-    pub(in crate::cluster) async fn roll_call(&mut self) {
-        match self.roll_call_ends {
-            Some(end) => sleep_until(end).await,
-            None => std::future::pending().await,
-        }
-        self.roll_call_ends = None;
     }
 
     /// To be called after each publication and report. Gives the Ingresses that are newly served.
@@ -89,20 +76,14 @@ impl Gate {
             }
         }
         let newest = self.link.newest().map(|it| it.version);
-        // A replica that has applied nothing is not ready, or runs no HAProxy.
-        let replicas = self.link.replicas();
-        let slowest = replicas
-            .borrow()
-            .values()
-            .filter_map(|it| it.report.applied)
-            .min();
+        let slowest = slowest(&self.link);
         let mut news = Vec::new();
         self.loading.retain(|name, needed| {
             if needed.is_none() && !is_waiting(name) {
                 *needed = newest;
             }
             let exists = objects.ingresses.contains_key(name);
-            let is_served = self.roll_call_ends.is_none() && needed.is_some() && slowest >= *needed;
+            let is_served = self.roll_call.is_over() && needed.is_some() && slowest >= *needed;
             news.extend((exists && is_served).then(|| name.clone()));
             exists && !is_served
         });

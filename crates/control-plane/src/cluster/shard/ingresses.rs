@@ -18,7 +18,7 @@ use tokio::{
 
 use crate::{
     ObjectName, Shard,
-    cluster::watch::{Message, api, follow_selected},
+    cluster::watch::{Absence, Message, api, follow},
     objects::Update,
     resource::{Ingress, Kind, Object, ObjectId},
 };
@@ -35,7 +35,13 @@ pub(in crate::cluster) async fn follow_own(
     let start = |labels: String| {
         let (sender, messages) = mpsc::channel(64);
         (
-            follow_selected::<Ingress>(client.clone(), namespace.clone(), Some(labels), sender),
+            follow::<Ingress>(
+                client.clone(),
+                namespace.clone(),
+                Some(labels),
+                Absence::Never,
+                sender,
+            ),
             messages,
         )
     };

@@ -25,6 +25,7 @@ pub(in crate::translate) struct Upstream {
     pub(in crate::translate) fallback: Option<ObjectName>,
     /// Where the contents of `tls` come from.
     pub(in crate::translate) secret: Option<ObjectName>,
+    pub(in crate::translate) policy: Option<ObjectName>,
 }
 
 impl Upstream {
@@ -34,7 +35,8 @@ impl Upstream {
             .tls
             .as_ref()
             .map(|it| (it.trust.is_some(), &it.name, it.server_name));
-        let names = [&self.fallback, &self.secret].map(|it| it.as_ref().map(ToString::to_string));
+        let names = [&self.fallback, &self.secret, &self.policy];
+        let names = names.map(|it| it.as_ref().map(ToString::to_string));
         json!([self.protocol, tls, self.retry, self.via_cluster_ip, names]).to_string()
     }
 }
@@ -62,6 +64,7 @@ impl Reader<'_, '_> {
             },
             tls: is_tls.then(|| Box::new(self.backend_tls())),
             secret: self.object("proxy-ssl-secret").filter(|_| is_tls),
+            policy: None,
             retry: Retry {
                 tries,
                 on_timeout: causes.contains(&"timeout"),

@@ -1,7 +1,13 @@
 //! The cache of objects, which says what each update touched.
 
+mod gateway;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use holdfast_common::value::Name;
+
+use self::gateway::GatewayObjects;
+pub(crate) use self::gateway::class_id;
 use crate::{
     ObjectName, Settings,
     annotation::asks_for_regex,
@@ -29,6 +35,7 @@ pub(crate) struct Objects {
     /// Pairs of a Service and one of its slices.
     slices_by_service: BTreeSet<(ObjectName, Option<ObjectName>)>,
     data: HashMap<Reference, Data>,
+    pub(crate) gateway: GatewayObjects,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +55,14 @@ pub(crate) enum Input {
     /// The slices of a Service.
     Endpoints(ObjectName),
     Data(Reference),
+    /// One of the [`GatewayObjects`].
+    Gateway(ObjectId),
+    /// The ReferenceGrants of a namespace.
+    Grants(Name),
+    /// The BackendTLSPolicies that target a Service.
+    Policies(ObjectName),
+    /// The ports of the Services in Holdfast's own namespace.
+    OwnServices,
 }
 
 pub(crate) type Touched = BTreeSet<Input>;
@@ -119,6 +134,7 @@ impl Objects {
                     self.slices.insert(name, new);
                 }
             }
+            Object::Gateway(new) => self.gateway.put(new, touched),
             Object::Data(reference, data) => {
                 if self.data.get(&reference) != Some(&data) {
                     touched.insert(Input::Data(reference.clone()));
@@ -139,7 +155,8 @@ impl Objects {
             Ingress::KIND => return self.remove_ingress(&name, touched),
             IngressClass::KIND => self.classes.remove(&name).map(|_| Input::Classes),
             Service::KIND => self.services.remove(&name).map(|_| Input::Service(name)),
-            _ => return self.remove_slice(&name, touched),
+            EndpointSlice::KIND => return self.remove_slice(&name, touched),
+            _ => return self.gateway.remove(&ObjectId { kind, name }, touched),
         };
         touched.extend(input);
     }

@@ -1,0 +1,124 @@
+//! The Service that gives a Gateway its address.
+
+use std::collections::BTreeMap;
+
+use holdfast_common::content_id;
+use serde_json::{Value, json};
+
+use crate::{
+    GatewaySettings, ObjectName,
+    resource::gateway::{GROUP, Gateway, GatewayClass, OwnService},
+};
+
+/// On a Gateway's Service: the Gateway, as `namespace/name`.
+const GATEWAY: &str = "holdfast.dev/gateway";
+/// On a Gateway's Service: a hash of all that was written to it.
+const REVISION: &str = "holdfast.dev/revision";
+/// On the model: annotations for every Gateway's Service, as a JSON object.
+const PASSED_ON: &str = "holdfast.dev/gateway-annotations";
+
+/// The fields that a Gateway's Service has as its model has them.
+const COPIED: [&str; 8] = [
+    "type",
+    "selector",
+    "externalTrafficPolicy",
+    "internalTrafficPolicy",
+    "ipFamilyPolicy",
+    "loadBalancerClass",
+    "loadBalancerSourceRanges",
+    "allocateLoadBalancerNodePorts",
+];
+
+/// `ports` has each port with the one that it leads to.
+pub(super) fn desired(
+    gateway: &Gateway,
+    class: &GatewayClass,
+    model: &OwnService,
+    ports: &[(u16, u16)],
+) -> Value {
+    let (meta, wanted) = (&gateway.metadata, &gateway.spec.infrastructure);
+    let model_name = model.service.metadata.object_name();
+    let is_free = |(key, _): &(String, String)| !key.contains("holdfast.dev/");
+    let mut labels: BTreeMap<String, String> =
+        wanted.labels.clone().into_iter().filter(is_free).collect();
+    labels.insert(
+        OwnService::MODEL_LABEL.to_owned(),
+        model_name.name.to_string(),
+    );
+    if meta.name.as_str().len() <= 63 {
+        labels.insert(format!("{GROUP}/gateway-name"), meta.name.to_string());
+    }
+    // The operator's come last, so that a Gateway cannot ask for another kind of load balancer.
+    let passed_on = model.service.metadata.annotations.get(PASSED_ON);
+    let passed_on: BTreeMap<String, String> = passed_on
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
+    let mut annotations: BTreeMap<String, String> = (wanted
+        .annotations
+        .clone()
+        .into_iter()
+        .chain(passed_on)
+        .filter(is_free))
+    .collect();
+    annotations.insert(GATEWAY.to_owned(), meta.object_name().to_string());
+
+    let port = |(port, inner): &(u16, u16)| json!({"name": format!("port-{port}"), "protocol": "TCP", "port": port, "targetPort": inner});
+    let mut spec = json!({"ports": Vec::from_iter(ports.iter().map(port))});
+    for key in COPIED.into_iter().filter(|key| !model.spec[key].is_null()) {
+        spec[key] = model.spec[key].clone();
+    }
+    if let Some(address) = gateway
+        .spec
+        .wanted_address()
+        .filter(|_| spec["type"] == "LoadBalancer")
+    {
+        spec["loadBalancerIP"] = json!(address);
+    }
+    let name = GatewaySettings::service_name(&model_name, &meta.object_name());
+    let mut service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {
+            "name": name.name,
+            "namespace": name.namespace,
+            "labels": labels,
+            "annotations": annotations,
+            // An owner cannot be in another namespace. The class goes when Holdfast does.
+            "ownerReferences": [{
+                "apiVersion": format!("{GROUP}/v1"),
+                "kind": "GatewayClass",
+                "name": class.metadata.name,
+                "uid": class.metadata.uid,
+            }],
+        },
+        "spec": spec,
+    });
+    service["metadata"]["annotations"][REVISION] =
+        json!(content_id(&[service.to_string().as_bytes()]));
+    service
+}
+
+/// What others have added is no reason to write.
+pub(super) fn is_current(service: &OwnService, desired: &Value, ports: &[(u16, u16)]) -> bool {
+    let revision = service.service.metadata.annotations.get(REVISION);
+    revision == desired["metadata"]["annotations"][REVISION].as_str()
+        && ports.iter().all(|port| leads_to(service, *port))
+        && service.spec["type"] == desired["spec"]["type"]
+        && (desired["spec"]["selector"]
+            .as_object()
+            .into_iter()
+            .flatten())
+        .all(|(key, value)| service.spec["selector"][key] == *value)
+}
+
+pub(super) fn leads_to(service: &OwnService, (port, inner): (u16, u16)) -> bool {
+    (service.service.tcp_ports()).any(|it| it.port == port && it.target() == inner)
+}
+
+/// The Gateway that a Service of ours was made for.
+pub(super) fn gateway_of(service: &OwnService, model: &ObjectName) -> Option<ObjectName> {
+    let meta = &service.service.metadata;
+    let gateway = meta.annotations.get(GATEWAY)?.parse().ok()?;
+    let is_ours = GatewaySettings::service_name(model, &gateway) == meta.object_name();
+    is_ours.then_some(gateway)
+}

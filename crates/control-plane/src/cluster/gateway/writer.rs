@@ -1,0 +1,290 @@
+//! Carries Services and statuses to the API, in a queue of its own so that routes never wait.
+
+use std::collections::HashMap;
+
+use holdfast_certs::api::{CALL_TIMEOUT, CallError, Complaint, within};
+use holdfast_leader::Term;
+use k8s_openapi::jiff::Timestamp;
+use kube::{
+    Api, Client,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams,
+        Preconditions,
+    },
+};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    gate::Standing,
+    service,
+    status::{Reach, Status},
+};
+use crate::{
+    GatewaySettings, ObjectName,
+    cluster::{Cache, queue::Queue, watch::api},
+    objects::Objects,
+    resource::{
+        Address, Kind, ObjectId,
+        gateway::{self, GROUP, Gateway, GatewayClass, GatewayObject, OwnService},
+    },
+};
+
+pub(in crate::cluster) struct Writer {
+    pub(in crate::cluster) client: Client,
+    pub(in crate::cluster) term: Term,
+    pub(in crate::cluster) cache: Cache,
+    pub(in crate::cluster) settings: GatewaySettings,
+    /// Of Gateways that have no Service.
+    pub(in crate::cluster) addresses: watch::Receiver<Vec<Address>>,
+    pub(in crate::cluster) standings: watch::Receiver<Option<Standing>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    /// The Service of this Gateway.
+    Service(ObjectName),
+    Status(ObjectId),
+}
+
+enum Write {
+    Apply(ObjectName, Value),
+    /// With the version that was seen.
+    Delete(ObjectName, Option<String>),
+    Status(ObjectId, Value),
+}
+
+struct Running {
+    writer: Writer,
+    standing: Standing,
+    /// Gateways and their Services go ahead of thousands of routes.
+    queues: [Queue<Task>; 2],
+    /// Why the API would not take a Gateway's Service.
+    failures: HashMap<ObjectName, String>,
+}
+
+impl Writer {
+    /// Checks every object, then those that a standing or a name on `changes` concerns.
+    pub(in crate::cluster) async fn run(mut self, mut changes: mpsc::UnboundedReceiver<ObjectId>) {
+        let first = self.standings.wait_for(Option::is_some).await;
+        let Some(standing) = first.ok().and_then(|it| it.clone()) else {
+            return;
+        };
+        let queue = |action: &str, verbs| Queue::new(Complaint::new(action.to_owned(), verbs));
+        let mut it = Running {
+            writer: self,
+            standing,
+            queues: [
+                queue(
+                    "write a Gateway's Service or status",
+                    "create, patch and delete",
+                ),
+                queue("write the status of routes", "patch"),
+            ],
+            failures: HashMap::new(),
+        };
+        it.check_all();
+        while it.writer.term.is_live() {
+            let [first, second] = &mut it.queues;
+            tokio::select! {
+                biased;
+                Ok(()) = it.writer.standings.changed() => it.take_standing(),
+                Ok(()) = it.writer.addresses.changed() => it.check_all(),
+                Some(id) = changes.recv() => it.check(id),
+                task = first.next() => it.perform(task).await,
+                task = second.next() => it.perform(task).await,
+            }
+        }
+    }
+}
+
+impl Running {
+    fn take_standing(&mut self) {
+        let Some(new) = self.writer.standings.borrow_and_update().clone() else {
+            return;
+        };
+        let old = std::mem::replace(&mut self.standing, new);
+        if old.is_applied != self.standing.is_applied {
+            return self.check_all();
+        }
+        for id in self
+            .standing
+            .translation
+            .statuses_changed_since(&old.translation)
+        {
+            self.check(id);
+        }
+    }
+
+    fn check_all(&mut self) {
+        let ids: Vec<ObjectId> = self.writer.cache.read().gateway.ids().cloned().collect();
+        for id in ids {
+            self.tasks(id).into_iter().for_each(|task| self.push(task));
+        }
+    }
+
+    fn check(&mut self, id: ObjectId) {
+        let is_model =
+            id.kind == OwnService::KIND && self.writer.settings.model.as_ref() == Some(&id.name);
+        let mut tasks = self.tasks(id.clone());
+        // Every Service is made from the model and a class, and one that is gone names no Gateway.
+        let is_gone =
+            id.kind == OwnService::KIND && self.writer.cache.read().gateway.get(&id).is_none();
+        if is_model || is_gone || id.kind == GatewayClass::KIND {
+            let all: Vec<ObjectId> = self
+                .writer
+                .cache
+                .read()
+                .gateway
+                .gateway_ids()
+                .cloned()
+                .collect();
+            tasks.extend(all.into_iter().flat_map(|id| self.tasks(id)));
+        }
+        tasks.into_iter().for_each(|task| self.push(task));
+    }
+
+    fn tasks(&self, id: ObjectId) -> Vec<Task> {
+        let gateway = match id.kind {
+            Gateway::KIND => Some(id.name),
+            OwnService::KIND => {
+                let objects = self.writer.cache.read();
+                let own = objects.gateway.own_service(&id.name);
+                (own.zip(self.writer.settings.model.as_ref()))
+                    .and_then(|(own, model)| service::gateway_of(own, model))
+            }
+            _ => return vec![Task::Status(id)],
+        };
+        let both = |name: ObjectName| {
+            [
+                Task::Service(name.clone()),
+                Task::Status(ObjectId::named::<Gateway>(name)),
+            ]
+        };
+        gateway.into_iter().flat_map(both).collect()
+    }
+
+    fn queue(&mut self, task: &Task) -> &mut Queue<Task> {
+        let is_urgent = !matches!(task, Task::Status(id) if id.kind != Gateway::KIND);
+        &mut self.queues[usize::from(!is_urgent)]
+    }
+
+    fn push(&mut self, task: Task) {
+        self.queue(&task).push(task);
+    }
+
+    async fn perform(&mut self, task: Task) {
+        let write = match &task {
+            Task::Service(gateway) => self.service(gateway, &self.writer.cache.read()),
+            Task::Status(id) => self.status(id, &self.writer.cache.read()),
+        };
+        let Some(write) = write.filter(|_| self.writer.term.is_live()) else {
+            return;
+        };
+        let result = within(CALL_TIMEOUT, write.send(&self.writer.client)).await;
+        if let Task::Service(gateway) = &task {
+            self.failures.remove(gateway);
+            if let Err(CallError::Failed(kube::Error::Api(status))) = &result {
+                self.failures
+                    .insert(gateway.clone(), status.message.clone());
+                self.push(Task::Status(ObjectId::named::<Gateway>(gateway.clone())));
+            }
+        }
+        self.queue(&task).written(task, result.as_ref().copied());
+    }
+
+    fn service(&self, name: &ObjectName, objects: &Objects) -> Option<Write> {
+        let (settings, all) = (&self.writer.settings, &objects.gateway);
+        let model = settings.model.as_ref()?;
+        let place = GatewaySettings::service_name(model, name);
+        let existing = all.own_service(&place);
+        let ours = all
+            .gateway(name)
+            .and_then(|it| Some((it, all.class_of(it)?)));
+        let Some((gateway, class)) =
+            ours.filter(|it| *it.1.spec.controller_name == settings.controller)
+        else {
+            // An address that is given up may never come back, so a cache that lags must not decide.
+            let version = existing
+                .filter(|_| objects.is_complete)?
+                .service
+                .metadata
+                .resource_version
+                .clone();
+            return Some(Write::Delete(place, version.map(String::from)));
+        };
+        // A Gateway with no port that can be served keeps the address that it has.
+        let ports = self.standing.translation.verdicts.ports(name);
+        let desired = service::desired(gateway, class, all.own_service(model)?, &ports);
+        let is_current = existing.is_some_and(|it| service::is_current(it, &desired, &ports));
+        (!is_current && !ports.is_empty()).then_some(Write::Apply(place, desired))
+    }
+
+    fn status(&self, id: &ObjectId, objects: &Objects) -> Option<Write> {
+        let object: &GatewayObject = objects.gateway.get(id)?;
+        let status = Status {
+            standing: &self.standing,
+            controller: &self.writer.settings.controller,
+            now: &format!("{:.0}", Timestamp::now()),
+        };
+        let patch = status.patch(object, |gateway| self.reach(gateway, objects))?;
+        // With the version, a write cannot undo another controller's, or a later holder's.
+        let version = &object.meta().resource_version;
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": patch});
+        Some(Write::Status(id.clone(), patch))
+    }
+
+    fn reach<'a>(&self, gateway: &ObjectName, objects: &'a Objects) -> Reach<'a> {
+        let Some(model) = &self.writer.settings.model else {
+            return Reach::Directly(self.writer.addresses.borrow().clone());
+        };
+        let name = GatewaySettings::service_name(model, gateway);
+        match (
+            objects.gateway.own_service(&name),
+            self.failures.get(gateway),
+        ) {
+            (Some(own), _) => Reach::Through(own),
+            (_, Some(failure)) => Reach::NotYet(format!("Service {name} was refused: {failure}")),
+            _ if objects.gateway.own_service(model).is_none() => Reach::NotYet(format!(
+                "Service {model}, the model of its own, does not exist"
+            )),
+            _ => Reach::NotYet(format!("Service {name} does not exist yet")),
+        }
+    }
+}
+
+impl Write {
+    async fn send(self, client: &Client) -> kube::Result<()> {
+        match self {
+            Self::Apply(name, service) => {
+                let api = api::<OwnService>(client, Some(&name.namespace));
+                let parameters = PatchParams::apply("holdfast").force();
+                api.patch(name.name.as_str(), &parameters, &Patch::Apply(service))
+                    .await
+                    .map(drop)
+            }
+            Self::Delete(name, resource_version) => {
+                let parameters = DeleteParams::default().preconditions(Preconditions {
+                    resource_version,
+                    uid: None,
+                });
+                let api = api::<OwnService>(client, Some(&name.namespace));
+                api.delete(name.name.as_str(), &parameters).await.map(drop)
+            }
+            Self::Status(ObjectId { kind, name }, patch) => {
+                let resource = ApiResource::from_gvk_with_plural(
+                    &GroupVersionKind::gvk(GROUP, "v1", kind),
+                    gateway::with_status(kind).unwrap_or_default().1,
+                );
+                let api: Api<DynamicObject> = match kind {
+                    GatewayClass::KIND => Api::all_with(client.clone(), &resource),
+                    _ => Api::namespaced_with(client.clone(), name.namespace.as_str(), &resource),
+                };
+                let (parameters, patch) = (PatchParams::default(), Patch::Merge(patch));
+                api.patch_status(name.name.as_str(), &parameters, &patch)
+                    .await
+                    .map(drop)
+            }
+        }
+    }
+}

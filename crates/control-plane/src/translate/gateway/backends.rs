@@ -1,0 +1,134 @@
+//! The backends of a rule, and how each is spoken to.
+
+use holdfast_common::{
+    model::{BackendProtocol, Certificate, Target},
+    value::Name,
+};
+
+use super::{
+    Refusal,
+    entrance::Mode,
+    policy,
+    reference::Wanted,
+    rules::{Built, Context},
+};
+use crate::{
+    ObjectName,
+    resource::{
+        Kind, PortReference, Reference,
+        gateway::{BackendRef, FilterSpec, Gateway, GrpcRoute, TlsRoute},
+    },
+    translate::{
+        backend::BackendWish,
+        claim::Field,
+        view::{View, unusable},
+    },
+};
+
+const SERVICE: Wanted = Wanted {
+    kinds: &["Service"],
+    wrong_kind: "InvalidKind",
+    unusable: "BackendNotFound",
+};
+const CLIENT_CERTIFICATE: Wanted = Wanted {
+    kinds: &["Secret"],
+    wrong_kind: "InvalidClientCertificateRef",
+    unusable: "InvalidClientCertificateRef",
+};
+
+/// A target, the filters that it is still to get, and its field.
+pub(super) type Share<'a> = (Target, &'a [FilterSpec], String);
+
+impl Context<'_> {
+    /// A backend that cannot be used keeps its share, and refuses it.
+    pub(super) fn shares<'s>(
+        &self,
+        specs: &'s [BackendRef],
+        field: &str,
+        built: &mut Built,
+    ) -> Vec<Share<'s>> {
+        let mut shares = Vec::new();
+        for (index, spec) in specs.iter().enumerate() {
+            let field = format!("{field}.backendRefs[{index}]");
+            let weight = spec.weight.unwrap_or(1);
+            let wish = self
+                .backend(spec, &field, built)
+                .unwrap_or_else(|mut refusal| {
+                    refusal.message += "; its share is refused";
+                    built.unresolved.push(refusal);
+                    None
+                });
+            let target = match &wish {
+                Some(wish) => Target::new(wish.name(), weight),
+                None => Target::refusing(self.failure(), weight),
+            };
+            // One with no weight is loaded too, so that giving it some is a change of the route alone.
+            (built.backends).extend(wish.map(|wish| (wish, Field::Other(field.as_str().into()))));
+            shares.extend((weight > 0).then_some((target, &*spec.filters, field)));
+        }
+        shares
+    }
+
+    /// None if it must be spoken to over TLS, and cannot be. The policy or the Gateway says why.
+    fn backend(
+        &self,
+        spec: &BackendRef,
+        field: &str,
+        built: &mut Built,
+    ) -> Result<Option<BackendWish>, Refusal> {
+        let service = SERVICE.follow(&spec.target, self.source, field, self.view)?;
+        let no_port = || Refusal::invalid(field, SERVICE.unusable, "it must name a port");
+        let number = PortReference::Number(spec.target.port.ok_or_else(no_port)?);
+        let mut wish = BackendWish::to(service.clone(), number);
+        (wish.locate(self.view))
+            .map_err(|(problem, fault)| Refusal::new(field, SERVICE.unusable, problem, fault))?;
+        let port = self
+            .view
+            .service(&service)
+            .and_then(|it| it.port(&wish.port));
+        wish.upstream.protocol = match (self.kind, port.and_then(|it| it.app_protocol.as_deref())) {
+            (TlsRoute::KIND, _) => BackendProtocol::Tcp,
+            (GrpcRoute::KIND, _) | (_, Some("kubernetes.io/h2c" | "grpc")) => {
+                BackendProtocol::Http2
+            }
+            _ => BackendProtocol::Http1,
+        };
+        if self.mode == Mode::Passthrough {
+            return Ok(Some(wish));
+        }
+        let policies = policy::of_port(&service, port.map_or("", |it| &it.name), self.view);
+        (built.policies).extend(policies.iter().map(|it| it.metadata.object_name()));
+        let Some(policy) = policies.first() else {
+            return Ok(Some(wish));
+        };
+        let client = client_certificate(self.gateway, self.view);
+        let (Ok(mut tls), Ok(client)) = (policy::tls(policy, self.view).0, client) else {
+            return Ok(None);
+        };
+        (wish.upstream.secret, tls.client) = client.unzip();
+        wish.upstream.tls = Some(Box::new(tls));
+        wish.upstream.policy = Some(policy.metadata.object_name());
+        Ok(Some(wish))
+    }
+}
+
+/// What a Gateway presents to backends, and the Secret that it is from.
+pub(super) fn client_certificate(
+    gateway: &Gateway,
+    view: &View<'_>,
+) -> Result<Option<(ObjectName, Certificate)>, Refusal> {
+    let Some(target) = &gateway.spec.tls.backend.client_certificate_ref else {
+        return Ok(None);
+    };
+    let field = "spec.tls.backend.clientCertificateRef";
+    let source = gateway.metadata.object_name().source(Gateway::KIND);
+    let secret = CLIENT_CERTIFICATE.follow(target, &source, field, view)?;
+    let reference = Reference::secret(secret.clone());
+    let pair = (view.data(&reference))
+        .and_then(|it| (it.key_pair.clone()).map_err(|fault| unusable(&reference, &fault)))
+        .map_err(|(problem, fault)| {
+            Refusal::new(field, CLIENT_CERTIFICATE.unusable, problem, fault)
+        })?;
+    let name = Name::join(&[&secret.namespace, &secret.name]);
+    Ok(Some((secret, pair.named(name))))
+}

@@ -1,0 +1,114 @@
+//! The frontends of the ports that a snapshot adds.
+
+use holdfast_common::{
+    model::{Defaults, Listener, Protocol},
+    value::Name,
+};
+
+use super::{
+    Environment,
+    frontend::{ANY_CLIENT, Frontend},
+    passthrough::{hop, inner_bind, reading_sni},
+    section,
+};
+use crate::{Settings, folder, layout::listener_trust};
+
+pub(super) fn sections(
+    environment: &Environment,
+    settings: &Settings,
+    listener: &Listener,
+) -> String {
+    let name = format!("port-{}", listener.port);
+    let only_v6 = |host: &str| if host.starts_with('[') { " v6only" } else { "" };
+    let binds: Vec<String> = (environment.hosts.iter())
+        .map(|host| format!("{host}:{}{}", listener.port, only_v6(host)))
+        .collect();
+    let client_check = client_check(listener);
+    let http = |heading: &str, binds: &[String], table: &Name, tls: bool| {
+        let frontend = Frontend {
+            binds,
+            table,
+            tls,
+            client_check: &client_check,
+            is_outermost: heading == name,
+            settings,
+            defaults: Defaults::default(),
+        };
+        let heading = format!("frontend {heading} from frontends");
+        section(&heading, frontend.lines())
+    };
+    match &listener.protocol {
+        Protocol::Http { table } => http(&name, &binds, table, false),
+        Protocol::Https { table, .. } => http(&name, &binds, table, true),
+        Protocol::Tls { table, .. } => {
+            let mut lines = reading_sni(&binds, environment, settings);
+            lines.extend(choose_stream(table, "req.ssl_sni"));
+            let mut hops = String::new();
+            for handling in ["http", "terminate"] {
+                let backend = format!("holdfast.{name}-{handling}");
+                lines.push(format!(
+                    "use_backend {backend} if {{ var(txn.handling) -m str {handling} }}"
+                ));
+                hops += &hop(&backend, &format!("{name}-{handling}.sock"));
+            }
+            lines.push(TO_STREAM_TARGET.to_owned());
+            let inner = format!("{name}-http");
+            [
+                tcp(&name, lines),
+                http(&inner, &[inner_bind(&format!("{inner}.sock"))], table, true),
+                terminate(&format!("{name}-terminate"), table),
+                hops,
+            ]
+            .concat()
+        }
+        Protocol::Tcp {
+            backend,
+            accept_proxy,
+        } => {
+            let proxy = if *accept_proxy { " accept-proxy" } else { "" };
+            let binds = binds.iter().map(|bind| format!("bind {bind}{proxy}"));
+            tcp(
+                &name,
+                binds.chain([format!("use_backend %[str({backend})]")]),
+            )
+        }
+    }
+}
+
+const TO_STREAM_TARGET: &str = "use_backend %[var(txn.backend)]";
+
+/// `lua/stream.lua` sets `txn.handling` and `txn.backend`, unless the connection has nowhere to go.
+fn choose_stream(table: &Name, server_name: &str) -> [String; 3] {
+    [
+        format!("set-var(txn.name) {server_name},lower"),
+        format!("lua.stream {table}"),
+        "reject unless { var(txn.handling) -m found }".to_owned(),
+    ]
+    .map(|rule| format!("tcp-request content {rule}"))
+}
+
+/// The frontend that ends TLS and passes the bytes on.
+fn terminate(name: &str, table: &Name) -> String {
+    let bind = inner_bind(&format!("{name}.sock"));
+    let mut lines = vec![format!(
+        "bind {bind} ssl crt-list {}",
+        folder::crt_list(table)
+    )];
+    lines.extend(choose_stream(table, "ssl_fc_sni"));
+    lines.push("tcp-request content reject unless { var(txn.handling) -m str terminate }".into());
+    lines.push(TO_STREAM_TARGET.to_owned());
+    tcp(name, lines)
+}
+
+fn tcp(name: &str, lines: impl IntoIterator<Item = String>) -> String {
+    section(&format!("frontend {name} from tcp-frontends"), lines)
+}
+
+fn client_check(listener: &Listener) -> String {
+    let (_, files) = listener_trust(listener);
+    match listener.protocol.clients() {
+        Some(check) if check.is_enforced => format!(" verify required{files}"),
+        Some(_) => format!(" verify optional{files}{ANY_CLIENT}"),
+        None => String::new(),
+    }
+}
