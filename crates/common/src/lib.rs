@@ -7,6 +7,7 @@
 mod config;
 mod delta;
 mod digest;
+mod histogram;
 pub mod model;
 mod report;
 mod snapshot;
@@ -15,5 +16,6 @@ pub mod value;
 pub use config::{Change, Config, Encoded, Entry, EntryError};
 pub use delta::{Delta, DeltaError, FORMAT_VERSION};
 pub use digest::{Digest, content_id};
+pub use histogram::Histogram;
 pub use report::{Rejection, Report};
 pub use snapshot::{Snapshot, Version};

@@ -1,7 +1,8 @@
 //! What the control plane shows of itself.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use holdfast_common::Histogram;
 use imbl::OrdSet;
 
 use crate::Problem;
@@ -13,8 +14,8 @@ pub struct Progress {
     pub waiting_for: Option<String>,
     /// How many times this process has rendered.
     pub renders: u64,
-    /// How long the last render took.
-    pub last_render: Duration,
+    /// How long those renders took.
+    pub render_times: Histogram,
     /// The problems of the last render, while this replica leads.
     pub problems: OrdSet<Arc<Problem>>,
 }

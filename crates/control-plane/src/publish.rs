@@ -80,7 +80,7 @@ impl Publisher {
             }
             progress.problems = translation.problems.clone();
             progress.renders += 1;
-            progress.last_render = began.elapsed();
+            progress.render_times.observe(began.elapsed());
         });
         Ok(news)
     }

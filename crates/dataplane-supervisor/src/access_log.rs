@@ -13,6 +13,7 @@ use std::{
 use crate::{
     AccessLog,
     folder::{Folder, LOG_SOCKET},
+    traffic,
 };
 
 const LONGEST_LINE: usize = 8192;
@@ -39,28 +40,23 @@ const FIELDS: [(&str, &str, &str); 15] = [
     ("request_id", "str", "[var(txn.request_id)]"),
 ];
 
-/// The lines of a frontend that log its requests. They come after the forwarding headers are set.
-pub(crate) fn rules(form: AccessLog) -> Vec<String> {
-    let fields = FIELDS
-        .iter()
-        .map(|(name, kind, source)| match (form, *kind) {
-            (AccessLog::Json, kind) => format!("%({name}:{kind}){source}"),
-            (_, "str") => format!("{name}=%{{+Q,+E}}{source}"),
-            _ => format!("{name}=%{source}"),
-        });
-    let encoding = match form {
-        AccessLog::Off => return Vec::new(),
-        AccessLog::Json => "%{+json}o ",
-        AccessLog::Text => "",
-    };
-    vec![
+/// The log format of one line.
+pub(crate) fn format(form: AccessLog) -> String {
+    let fields = FIELDS.map(|(name, kind, source)| match (form, kind) {
+        (AccessLog::Json, kind) => format!("\"{name}\":%(:{kind}){{+json}}{source}"),
+        (_, "str") => format!("{name}=%{{+Q,+E}}{source}"),
+        _ => format!("{name}=%{source}"),
+    });
+    match form {
+        AccessLog::Json => format!("{{{}}}", fields.join(",")),
+        _ => fields.join(" "),
+    }
+}
+
+/// The lines of a frontend that send its log here, and gather what the format needs.
+pub(crate) fn rules() -> [String; 3] {
+    [
         format!("log unix@{LOG_SOCKET} len {LONGEST_LINE} format raw local0"),
-        format!(
-            "log-format '{encoding}{}'",
-            fields.collect::<Vec<_>>().join(" ")
-        ),
-        // Probes that connect and say nothing are no requests.
-        "option dontlognull".to_owned(),
         // Cut short, so that no line is.
         "http-request set-var(txn.host) req.fhdr(host),bytes(0,256)".to_owned(),
         "http-request set-var(txn.request_id) req.fhdr(x-request-id),bytes(0,128)".to_owned(),
@@ -76,11 +72,14 @@ pub(crate) fn start(folder: &Folder) -> io::Result<()> {
     thread::Builder::new()
         .name("log-reader".to_owned())
         .spawn(move || {
-            let mut line = [0; LONGEST_LINE + 1];
-            while let Ok(length) = socket.recv(&mut line) {
+            let mut datagram = [0; LONGEST_LINE + 1];
+            while let Ok(length) = socket.recv(&mut datagram) {
+                let mut parts =
+                    datagram[..length].splitn(traffic::FIELDS.len() + 1, |it| *it == b' ');
+                let line = parts.nth(traffic::FIELDS.len()).unwrap_or_default();
                 // A frontend also logs failed handshakes and its own end, in forms of their own.
                 if line.starts_with(b"{") || line.starts_with(b"time=") {
-                    _ = sender.try_send(line[..length].to_vec());
+                    _ = sender.try_send(line.to_vec());
                 }
             }
         })?;

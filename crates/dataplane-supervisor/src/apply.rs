@@ -1,6 +1,10 @@
 //! Carries plans out. This is the only code that changes HAProxy.
 
-use std::{io, os::fd::RawFd, sync::Arc};
+use std::{
+    io::{self, PipeWriter},
+    os::fd::RawFd,
+    sync::Arc,
+};
 
 use tokio::{sync::watch, time::Instant};
 
@@ -24,6 +28,7 @@ pub(crate) struct Proxy {
     binary: Binary,
     folder: Arc<Folder>,
     inherited: Vec<RawFd>,
+    output: PipeWriter,
     socket: Socket,
     state: watch::Sender<State>,
     pub(crate) master: Option<Master>,
@@ -55,6 +60,7 @@ impl Proxy {
         binary: Binary,
         folder: Arc<Folder>,
         inherited: Vec<RawFd>,
+        output: PipeWriter,
         state: watch::Sender<State>,
     ) -> Self {
         Self {
@@ -62,6 +68,7 @@ impl Proxy {
             binary,
             folder,
             inherited,
+            output,
             state,
             master: None,
             running: Running::default(),
@@ -224,7 +231,13 @@ impl Proxy {
             }
             (Err(error), _) => return Err(LoadError::Files(error).into()),
         };
-        let started = Master::start(&self.binary, &self.folder, self.inherited.clone()).await;
+        let started = Master::start(
+            &self.binary,
+            &self.folder,
+            self.inherited.clone(),
+            &self.output,
+        )
+        .await;
         let master = self.settle(started, loaded)?;
         tracing::info!(
             pid = master.pid(),

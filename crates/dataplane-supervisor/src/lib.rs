@@ -24,11 +24,13 @@ mod settings;
 mod state;
 mod store;
 mod supervisor;
+mod traffic;
 mod work;
 
 pub use haproxy::BinaryError;
 pub use reaper::reap_orphans;
 pub use render::preview;
 pub use settings::{AccessLog, Settings};
-pub use state::{Applied, Monitor, ReloadReason, State};
+pub use state::{Monitor, ReloadReason, State};
 pub use supervisor::{Options, StartError, Supervisor};
+pub use traffic::{Counts, Flow};

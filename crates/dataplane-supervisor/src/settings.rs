@@ -18,6 +18,8 @@ pub struct Settings {
     pub trusted_proxies: Vec<IpNet>,
     /// Whether requests are logged to standard output, and how.
     pub access_log: AccessLog,
+    /// Whether requests are counted by route.
+    pub traffic_metrics: bool,
     /// The most workers that may finish connections after reloads. The oldest is ended first.
     pub max_old_workers: usize,
     /// How long such a worker may live on.
@@ -47,6 +49,7 @@ impl Default for Settings {
             proxy_protocol: false,
             trusted_proxies: Vec::new(),
             access_log: AccessLog::Off,
+            traffic_metrics: true,
             max_old_workers: 8,
             old_worker_timeout: Duration::from_secs(3600),
             drain_timeout: Duration::from_secs(60),

@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use holdfast_common::{Rejection, Report, Snapshot};
+use holdfast_common::{Histogram, Rejection, Report, Snapshot};
 use tokio::sync::watch;
 
-use crate::haproxy::Socket;
+use crate::{
+    Flow,
+    haproxy::{self, Socket},
+    traffic::Traffic,
+};
 
 /// HAProxy as the supervisor last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,21 +30,14 @@ pub struct State {
     pub commands: u64,
     /// Times that HAProxy's live state was found to differ and was put right.
     pub repairs: u64,
+    /// How long each snapshot took to apply.
+    pub apply_times: Histogram,
     /// What HAProxy serves.
-    pub applied: Option<Applied>,
+    pub applied: Option<Snapshot>,
     /// The entries of that snapshot that were left out.
     pub rejected: Vec<Rejection>,
     /// Why the newest snapshot or settings are not in force, if they are not.
     pub error: Option<String>,
-}
-
-/// A snapshot that HAProxy serves.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Applied {
-    /// The snapshot.
-    pub snapshot: Snapshot,
-    /// How long it took to apply.
-    pub took: Duration,
 }
 
 /// Why HAProxy was reloaded.
@@ -61,14 +58,15 @@ pub enum ReloadReason {
 pub struct Monitor {
     pub(crate) state: watch::Receiver<State>,
     pub(crate) socket: Socket,
+    pub(crate) traffic: Traffic,
 }
 
 impl State {
     /// What the holder is told.
     pub fn report(&self) -> Report {
         Report {
-            applied: self.applied.as_ref().map(|it| it.snapshot.version),
-            digest: self.applied.as_ref().map(|it| it.snapshot.config.digest()),
+            applied: self.applied.as_ref().map(|it| it.version),
+            digest: self.applied.as_ref().map(|it| it.config.digest()),
             haproxy: Some(self.version.clone()),
             rejected: self.rejected.clone(),
         }
@@ -94,6 +92,17 @@ impl Monitor {
     /// The state and its changes.
     pub fn state(&self) -> watch::Receiver<State> {
         self.state.clone()
+    }
+
+    /// The requests so far, for each route that is still served. It reads every route, so it blocks.
+    pub fn traffic(&self) -> Vec<Flow> {
+        self.traffic.flows()
+    }
+
+    /// The lines that HAProxy's current worker could not hand over, if it answers.
+    pub async fn dropped_lines(&self) -> Option<u32> {
+        let info = tokio::time::timeout(Duration::from_secs(1), self.socket.ask("show info"));
+        haproxy::number(&info.await.ok()?.ok()?, "DroppedLogs")
     }
 
     /// Asks HAProxy itself. Gives what is awaited, unless it answers with a snapshot applied.

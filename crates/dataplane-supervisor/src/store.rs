@@ -14,7 +14,7 @@ use std::{
 use holdfast_common::{Delta, Snapshot};
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
-use crate::{Applied, State, folder::create_private_file};
+use crate::{State, folder::create_private_file};
 
 /// Small snapshots are not rewritten before their deltas come to this many bytes.
 const LEAST_ROOM: usize = 256 * 1024;
@@ -82,7 +82,7 @@ pub(crate) async fn keep(mut store: Store, mut state: watch::Receiver<State>) {
         // The timeout is the chance to mend a file that was damaged, or that found no room.
         open = !matches!(timeout(RECHECK, state.changed()).await, Ok(Err(_)));
         let applied = state.borrow().applied.clone();
-        let Some(Applied { snapshot, .. }) = applied.filter(|it| !store.holds(&it.snapshot)) else {
+        let Some(snapshot) = applied.filter(|it| !store.holds(it)) else {
             continue;
         };
         let saved = spawn_blocking(move || (store.save(&snapshot), store)).await;

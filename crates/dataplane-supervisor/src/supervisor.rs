@@ -1,6 +1,12 @@
 //! Sets a replica's data plane up, runs it, and takes it down.
 
-use std::{collections::BTreeSet, io, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    io::{self, PipeWriter},
+    net::SocketAddr,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use holdfast_common::Snapshot;
 use tokio::sync::{oneshot, watch};
@@ -17,6 +23,7 @@ use crate::{
     limits::Limits,
     render::Environment,
     store::{self, Store},
+    traffic::Traffic,
     work::Work,
 };
 
@@ -45,6 +52,9 @@ pub enum StartError {
     /// A port cannot be bound.
     #[error("cannot listen on {1}: {2}; free the port or choose another with {0}")]
     Bind(&'static str, SocketAddr, io::Error),
+    /// There is no pipe or no thread to be had.
+    #[error("cannot start counting requests: {0}")]
+    Traffic(io::Error),
     /// The self-signed default certificate cannot be made.
     #[error("cannot make a default certificate: {0}")]
     Certificate(#[from] rcgen::Error),
@@ -58,6 +68,9 @@ pub struct Supervisor {
     ports: [Port; 3],
     fallback: Text,
     state: watch::Sender<State>,
+    traffic: Traffic,
+    /// HAProxy's standard output, which `traffic` reads.
+    output: PipeWriter,
 }
 
 impl Supervisor {
@@ -69,21 +82,24 @@ impl Supervisor {
         let bind = |flag: &'static str, address: SocketAddr| {
             Port::bind(address).map_err(|error| StartError::Bind(flag, address, error))
         };
-        let state = State {
+        let state = watch::Sender::new(State {
             version: binary.version.clone(),
             ..State::default()
-        };
+        });
         let http = bind("--http-bind", options.http_bind)?;
         let https = bind("--https-bind", options.https_bind)?;
         let again = https
             .duplicate()
             .map_err(|error| StartError::Bind("--https-bind", options.https_bind, error))?;
+        let (traffic, output) = Traffic::start(state.subscribe()).map_err(StartError::Traffic)?;
         Ok(Self {
             ports: [http, https, again],
             binary,
             folder: Arc::new(folder),
             fallback: self_signed()?,
-            state: watch::Sender::new(state),
+            state,
+            traffic,
+            output,
         })
     }
 
@@ -97,6 +113,7 @@ impl Supervisor {
         Monitor {
             state: self.state.subscribe(),
             socket: Socket::new(&self.folder, ADMIN_SOCKET),
+            traffic: self.traffic.clone(),
         }
     }
 
@@ -146,7 +163,13 @@ impl Supervisor {
         let inherited = self.ports.iter().flat_map(Port::descriptors).collect();
         let store = Store::new(self.folder.snapshot());
         let saving = tokio::spawn(store::keep(store, self.state.subscribe()));
-        let proxy = Proxy::new(self.binary, self.folder, inherited, self.state.clone());
+        let proxy = Proxy::new(
+            self.binary,
+            self.folder,
+            inherited,
+            self.output,
+            self.state.clone(),
+        );
         let lowering = Lowering::new(self.fallback, environment.release);
         let mut work = Work::new(
             environment,

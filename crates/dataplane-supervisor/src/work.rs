@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Applied, Settings, State,
+    Settings, State,
     apply::{ApplyError, Proxy},
     dns::Resolver,
     haproxy::Port,
@@ -42,6 +42,13 @@ struct Wanted {
     skeleton: Skeleton,
     /// Why HAProxy refused it, and when to try it again.
     refusal: Option<(String, Instant)>,
+}
+
+/// What came of one attempt to bring HAProxy to a snapshot.
+struct Outcome {
+    applied: Option<Snapshot>,
+    took: Duration,
+    error: Option<String>,
 }
 
 impl Work {
@@ -120,10 +127,12 @@ impl Work {
         if let Some(master) = &mut self.proxy.master {
             master.bound_old_workers(&settings).await;
         }
-        self.show(Some((
-            outcome.ok().map(|()| Applied { snapshot, took }),
+        let applied = outcome.ok().map(|()| snapshot);
+        self.show(Some(Outcome {
+            applied,
+            took,
             error,
-        )));
+        }));
     }
 
     async fn apply(&mut self, wanted: &Config, settings: &Settings) -> Result<(), ApplyError> {
@@ -223,17 +232,22 @@ impl Work {
     }
 
     /// Publishes the processes, and the outcome of an apply if there was one.
-    fn show(&self, outcome: Option<(Option<Applied>, Option<String>)>) {
+    fn show(&self, outcome: Option<Outcome>) {
         let master = self.proxy.master.as_ref();
         self.state.send_if_modified(|state| {
             let before = state.clone();
             state.master_pid = master.and_then(|master| master.pid());
             state.worker_pid = master.and_then(|master| master.worker);
             state.old_workers = master.map_or(0, |master| master.old_workers.len());
-            if let Some((applied, error)) = outcome {
-                let current = before.applied.as_ref().map(|it| &it.snapshot);
-                if let Some(applied) = applied.filter(|it| Some(&it.snapshot) != current) {
-                    state.applied = Some(applied);
+            if let Some(Outcome {
+                applied,
+                took,
+                error,
+            }) = outcome
+            {
+                if applied.is_some() && applied != state.applied {
+                    state.apply_times.observe(took);
+                    state.applied = applied;
                 }
                 state.rejected = self.set_aside.rejections();
                 state.error = error;

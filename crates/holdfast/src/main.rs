@@ -4,6 +4,7 @@ mod admin;
 mod allocator;
 mod check;
 mod cli;
+mod completions;
 mod explain;
 mod logging;
 mod render;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         Command::Status(flags) => status::main(&flags),
         Command::Sharder(flags) => sharder::main(flags),
         Command::Render(flags) => render::main(&flags),
+        Command::Completions { shell } => completions::main(shell),
     };
     outcome.unwrap_or_else(|error| {
         logging::fatal(&error);

@@ -8,7 +8,7 @@ use holdfast_leader::{ElectionHandle, ElectionSettings, Elector};
 use holdfast_sharder::{Endpoint, Settings, Sharder, Webhook};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use prometheus_client::{encoding::text, registry::Registry};
+use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
 use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admin::metrics::{CONTENT_TYPE, Scrape},
+    admin::metrics::CONTENT_TYPE,
     cli::SharderFlags,
     run::{Tasks, cluster::load_config, identity},
     server::{self, Handler, Response},
@@ -71,6 +71,12 @@ async fn run(flags: SharderFlags) -> anyhow::Result<()> {
         endpoint,
     };
     let mut registry = Registry::with_prefix("holdfast_sharder");
+    let leads = Gauge::default();
+    registry.register(
+        "leader",
+        "Whether this replica holds the Lease",
+        leads.clone(),
+    );
     let sharder = Sharder::new(
         client,
         settings,
@@ -89,6 +95,7 @@ async fn run(flags: SharderFlags) -> anyhow::Result<()> {
         certificates: certificates.clone(),
         has_listed: sharder.has_listed(),
         registry,
+        leads,
     };
 
     let mut tasks = Tasks::default();
@@ -143,6 +150,7 @@ struct Admin {
     certificates: Identity,
     has_listed: watch::Receiver<bool>,
     registry: Registry,
+    leads: Gauge,
 }
 
 impl Handler for Admin {
@@ -170,15 +178,11 @@ impl Handler for Admin {
                 "term": leadership.term_number,
             })),
             "/metrics" => {
-                let (mut own, mut out) = (Scrape::default(), String::new());
-                own.gauge(
-                    "sharder_leader",
-                    "Whether this replica holds the Lease",
-                    leadership.is_leading().into(),
-                );
+                self.leads.set(leadership.is_leading().into());
+                let mut out = String::new();
                 // Writing to a `String` cannot fail.
-                _ = text::encode_registry(&mut out, &self.registry);
-                server::reply(StatusCode::OK, CONTENT_TYPE, out + &own.encode())
+                _ = text::encode(&mut out, &self.registry);
+                server::reply(StatusCode::OK, CONTENT_TYPE, out)
             }
             _ => server::text(
                 StatusCode::NOT_FOUND,

@@ -42,6 +42,8 @@ enum Source {
     DebianHaproxy(&'static str),
     DebianEtcd,
     Conda(&'static str),
+    /// It needs too many libraries to be fetched by itself.
+    Machine,
 }
 
 /// The HAProxy release that adds backends without a reload.
@@ -133,6 +135,15 @@ pub const FAKETIME: Tool = Tool {
     source: Source::Conda("libfaketime"),
 };
 
+/// Shows the status page.
+pub const CHROMIUM: Tool = Tool {
+    name: "chromium",
+    program: "chromium",
+    version_args: &["--version"],
+    version: Wanted::AtLeast((123, 0)),
+    source: Source::Machine,
+};
+
 /// Every tool that this module knows.
 pub const ALL: &[Tool] = &[
     HAPROXY,
@@ -149,6 +160,7 @@ pub const ALL: &[Tool] = &[
     OPENSSL,
     CARGO_DENY,
     FAKETIME,
+    CHROMIUM,
 ];
 
 const fn kubernetes(program: &'static str, package: &'static str) -> Tool {
@@ -213,6 +225,7 @@ impl Tool {
         let entry = match self.source {
             Source::Conda(package) => package,
             Source::DebianHaproxy(_) | Source::DebianEtcd => self.name,
+            Source::Machine => bail!("none is on PATH"),
         };
         let program = |folder: &Path| folder.join("bin").join(self.program);
         let folder = cached(entry, |folder| {
@@ -225,6 +238,7 @@ impl Tool {
                 Source::DebianHaproxy(release) => debian::install_haproxy(release, folder),
                 Source::DebianEtcd => debian::install_etcd(folder),
                 Source::Conda(package) => conda::install(package, folder),
+                Source::Machine => Ok(()),
             }?;
             self.check(&program(folder))
         })?;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    io::{self, PipeWriter},
     os::fd::{BorrowedFd, RawFd},
     process::Stdio,
     sync::Arc,
@@ -65,6 +65,7 @@ impl Master {
         binary: &Binary,
         folder: &Arc<Folder>,
         inherited: Vec<RawFd>,
+        stdout: &PipeWriter,
     ) -> Result<Self, LoadError> {
         for socket in [ADMIN_SOCKET, MASTER_SOCKET] {
             // The workers of a dead master may still be listening there.
@@ -76,7 +77,7 @@ impl Master {
             .args(["-S", &format!("unix@{MASTER_SOCKET},mode,600")])
             .current_dir(folder.home())
             .stdin(Stdio::null())
-            .stdout(Stdio::piped())
+            .stdout(stdout.try_clone()?)
             .stderr(Stdio::piped())
             // A terminal's Ctrl-C must reach this process alone, which then drains HAProxy.
             .process_group(0)
@@ -214,7 +215,7 @@ impl Master {
 }
 
 /// A field of `show info`.
-fn number(info: &str, name: &str) -> Option<u32> {
+pub(crate) fn number(info: &str, name: &str) -> Option<u32> {
     let mut lines = info.lines();
     lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse().ok())
 }

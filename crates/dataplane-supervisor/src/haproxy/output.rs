@@ -1,4 +1,4 @@
-//! Carries HAProxy's output into `tracing`, and notices its exit.
+//! Carries HAProxy's error output into `tracing`, and notices its exit.
 
 use std::{future::poll_fn, pin::pin};
 
@@ -28,23 +28,18 @@ const ROUTINE: [&str; 12] = [
     "exited with code 143",
 ];
 
-/// Logs each line until both pipes close, and gives the first few alerts.
+/// Logs each line until the pipe closes, and gives the first few alerts.
 pub(super) async fn forward(child: Child, exited: CancellationToken) -> String {
     let _at_the_latest = exited.clone().drop_guard();
     // Chunks rather than lines: the line stream panics on output that is not UTF-8.
     let mut chunks = ProcessChunkStream::from(child);
-    let mut pending = [Vec::new(), Vec::new()];
+    let mut buffer = Vec::new();
     let mut alerts = Alerts::default();
-    while let Some(item) = next(&mut chunks, &exited).await {
-        let (buffer, chunk) = match item {
-            Item::Stdout(chunk) => (&mut pending[0], chunk),
-            Item::Stderr(chunk) => (&mut pending[1], chunk),
-            Item::Done(_) => break,
-        };
+    while let Some(Item::Stderr(chunk)) = next(&mut chunks, &exited).await {
         for part in chunk.split_inclusive(|byte| *byte == b'\n') {
             buffer.extend_from_slice(part);
             if part.ends_with(b"\n") || buffer.len() > LONGEST_LINE {
-                let line = String::from_utf8_lossy(buffer);
+                let line = String::from_utf8_lossy(&buffer);
                 log(line.trim_end());
                 alerts.read(&line);
                 buffer.clear();
@@ -54,7 +49,7 @@ pub(super) async fn forward(child: Child, exited: CancellationToken) -> String {
     alerts.text()
 }
 
-/// The stream reports the exit only once the pipes close, and workers can outlive their master.
+/// The stream reports the exit only once the pipe closes, and workers can outlive their master.
 async fn next(chunks: &mut ProcessChunkStream, exited: &CancellationToken) -> Option<Item<Bytes>> {
     poll_fn(|context| {
         if let Some(child) = chunks.child_mut()

@@ -6,7 +6,7 @@ use holdfast_common::{
 };
 
 use crate::{
-    Settings, access_log,
+    Settings,
     folder::{self, ROUTES, SITES, TRUSTED},
     layout::{NOT_FOUND, SCRIPTED, UNAVAILABLE},
 };
@@ -47,7 +47,7 @@ impl Frontend<'_> {
         let on_request =
             |rules: Vec<String>| rules.into_iter().map(|rule| format!("http-request {rule}"));
         lines.extend(on_request(self.forwarding()));
-        lines.extend(access_log::rules(self.settings.access_log));
+        lines.extend(super::request_log::rules(self.settings));
         lines.extend(on_request(
             [self.routing(), self.https_redirect(), self.policies()].concat(),
         ));

@@ -2,6 +2,7 @@
 
 mod frontend;
 pub(crate) mod passthrough;
+mod request_log;
 mod skeleton;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,10 @@
-//! The admin port: health, readiness, status and metrics. It only reads.
+//! The admin port: health, readiness, status, metrics and the status page. It only reads.
 
 pub(crate) mod metrics;
+mod page;
 mod readiness;
 mod status;
+mod writers;
 
 use std::sync::atomic::AtomicBool;
 
@@ -15,11 +17,17 @@ use hyper::body::Incoming;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::server::{self, Handler, Response};
+pub(crate) use self::page::changes;
+use self::writers::Writers;
+use crate::{
+    cli::RunFlags,
+    server::{self, Handler, Response},
+};
 
 /// A view of every part of one replica.
 pub(crate) struct Admin {
     pub(crate) identity: String,
+    pub(crate) flags: watch::Receiver<RunFlags>,
     pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) link: Link,
     pub(crate) progress: watch::Receiver<Progress>,
@@ -27,8 +35,10 @@ pub(crate) struct Admin {
     pub(crate) haproxy: Option<Monitor>,
     /// None without a cluster.
     pub(crate) certificates: Option<Identity>,
+    pub(crate) changes: watch::Receiver<changes::Changes>,
     pub(crate) draining: CancellationToken,
     pub(crate) was_ready: AtomicBool,
+    pub(crate) writers: Writers,
 }
 
 impl Handler for Admin {
@@ -36,7 +46,9 @@ impl Handler for Admin {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return server::text(StatusCode::METHOD_NOT_ALLOWED, "use GET");
         }
+        let has_page = self.flags.borrow().status_page;
         match request.uri().path() {
+            "/" if has_page => self.page(request.uri().query().unwrap_or_default()).await,
             // Every part mends itself or ends the process, so to answer at all is to be healthy.
             "/healthz" => server::text(StatusCode::OK, "ok"),
             "/readyz" => match self.waiting_for().await {
@@ -46,7 +58,7 @@ impl Handler for Admin {
                     format!("waiting for: {what}"),
                 ),
             },
-            "/metrics" => server::reply(StatusCode::OK, metrics::CONTENT_TYPE, self.metrics()),
+            "/metrics" => self.metrics().await,
             "/status" => server::json(&self.status()),
             _ => server::text(
                 StatusCode::NOT_FOUND,

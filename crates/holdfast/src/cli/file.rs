@@ -3,6 +3,7 @@
 use std::{convert::Infallible, fs, path::Path, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
+use clap::error::{ContextKind, ErrorKind};
 use notify::{RecursiveMode, Watcher};
 use serde_yaml::{Mapping, Value};
 use tokio::{
@@ -58,9 +59,18 @@ fn set(run: clap::Command, key: &str, value: &Value) -> anyhow::Result<clap::Com
         .clone()
         .no_binary_name(true)
         .try_get_matches_from(arguments);
-    trial.map_err(|error| anyhow!(one_line(&error)))?;
+    trial.map_err(|error| anyhow!(without_flag(&error)))?;
     let id = id.clone();
     Ok(run.mut_arg(id, |argument| argument.default_values(values)))
+}
+
+/// What is wrong with a value, for someone who wrote a key and no flag.
+fn without_flag(error: &clap::Error) -> String {
+    match (error.kind(), error.get(ContextKind::InvalidArg)) {
+        (ErrorKind::ArgumentConflict, _) => "use one value, not a list".to_owned(),
+        (_, Some(flag)) => one_line(error).replace(&format!(" for '{flag}'"), ""),
+        (_, None) => one_line(error),
+    }
 }
 
 fn scalar(value: &Value) -> anyhow::Result<String> {

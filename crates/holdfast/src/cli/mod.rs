@@ -12,6 +12,7 @@ use std::ffi::OsString;
 
 use anyhow::anyhow;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use clap_complete::Shell;
 use holdfast_control_plane::{ObjectName, Settings};
 
 pub(crate) use self::inspect::{CheckFlags, ExplainFlags, Output, RenderFlags, StatusFlags};
@@ -20,7 +21,16 @@ pub(crate) use self::sharder::SharderFlags;
 
 /// A Kubernetes ingress controller with HAProxy inside.
 #[derive(Debug, Parser)]
-#[command(name = "holdfast", version)]
+#[command(
+    name = "holdfast",
+    version,
+    after_help = "Examples:
+  holdfast run --manifests ./examples
+  holdfast explain https://shop.example.com/api/cart
+  holdfast status --namespace holdfast
+
+Each command's --help has more."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -60,6 +70,15 @@ A flag beats its environment variable, which beats the key in the --config file.
     #[command(after_help = "Example:
   holdfast sharder --shard-namespaces holdfast")]
     Sharder(SharderFlags),
+    /// Prints the script with which a shell completes these commands and flags
+    #[command(after_help = "Examples:
+  source <(holdfast completions bash)
+  holdfast completions fish > ~/.config/fish/completions/holdfast.fish")]
+    Completions {
+        /// The shell
+        #[arg(value_name = "SHELL")]
+        shell: Shell,
+    },
 }
 
 /// What decides how objects are translated.
@@ -148,7 +167,10 @@ impl Cli {
             None => cli,
         };
         if let Command::Run(flags) = &cli.command {
-            flags.check()?;
+            flags.check().map_err(|error| match &flags.config {
+                Some(path) => anyhow!("{error:#} (as flags, or as keys of {})", path.display()),
+                None => error,
+            })?;
         }
         Ok(cli)
     }

@@ -29,6 +29,11 @@ fn the_annotation_page_is_current() {
 }
 
 #[test]
+fn the_metric_page_is_current() {
+    check("metrics.md", &crate::admin::metrics::reference::page());
+}
+
+#[test]
 fn the_flag_page_is_current() {
     let definition = Cli::definition();
     let commands: String = definition.get_subcommands().map(section).collect();
@@ -42,8 +47,8 @@ a key of the `--config` file (`http-bind`). A flag beats its variable, which bea
 
 The file is followed while the replica runs, and a bad edit keeps the last good settings and logs why.
 These keys take effect at once: those under Routing, `publish-service`, `publish-address`,
-`shutdown-delay`, and those under HAProxy apart from the binds, `haproxy` and `state-dir`. The others
-need a restart.
+`status-page`, `shutdown-delay`, and those under HAProxy apart from the binds, `haproxy` and
+`state-dir`. The others need a restart.
 ";
     check("flags.md", &format!("{introduction}{commands}"));
 }

@@ -32,6 +32,9 @@ pub(crate) struct RunFlags {
     /// Serves /healthz, /readyz, /metrics and /status
     #[arg(long, default_value = "[::]:10254", value_name = "ADDRESS:PORT", value_parser = values::bind)]
     pub(crate) admin_bind: SocketAddr,
+    /// Shows routes, endpoints and problems at / on the admin port; =false turns it off
+    #[arg(long, default_value = "true")]
+    pub(crate) status_page: bool,
     /// How long to serve on, unready, after SIGTERM
     #[arg(long, default_value = "5s", value_name = "TIME", value_parser = values::duration)]
     pub(crate) shutdown_delay: Duration,
@@ -155,6 +158,9 @@ pub(crate) struct ProxyFlags {
     /// Logs each request to standard output
     #[arg(long, default_value = "off", value_name = "FORMAT")]
     pub(crate) access_log: AccessLog,
+    /// Counts requests by route for /metrics; =false turns it off
+    #[arg(long, default_value = "true")]
+    pub(crate) traffic_metrics: bool,
     /// HAProxy's threads [default: the container's CPU limit]
     #[arg(long, value_name = "N")]
     pub(crate) threads: Option<NonZeroU32>,
@@ -275,6 +281,7 @@ impl RunFlags {
                 AccessLog::Text => supervisor::AccessLog::Text,
                 AccessLog::Json => supervisor::AccessLog::Json,
             },
+            traffic_metrics: proxy.traffic_metrics,
             max_old_workers: proxy.max_old_workers,
             old_worker_timeout: proxy.old_worker_timeout,
             drain_timeout: proxy.drain_timeout,
@@ -285,6 +292,7 @@ impl RunFlags {
     /// These flags, with those that can change while running taken from `new`.
     pub(crate) fn with_live_changes(&self, new: &Self) -> Self {
         Self {
+            status_page: new.status_page,
             shutdown_delay: new.shutdown_delay,
             routing: new.routing.clone(),
             cluster: ClusterFlags {

@@ -20,16 +20,17 @@ pub(super) fn complete(argument: Arg) -> Arg {
     if !matches!(argument.get_action(), ArgAction::SetTrue) {
         return argument;
     }
+    let is_on = !argument.get_default_values().is_empty();
     argument
         .action(ArgAction::Set)
         .value_parser(BoolishValueParser::new())
         .value_name("BOOL")
         .num_args(0..=1)
         .require_equals(true)
-        .default_value("false")
+        .default_value(is_on.to_string())
         .default_missing_value("true")
         .hide_possible_values(true)
-        .hide_default_value(true)
+        .hide_default_value(!is_on)
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {

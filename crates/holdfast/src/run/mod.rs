@@ -8,7 +8,7 @@ use std::{convert::Infallible, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::Context;
 use holdfast_common::Report;
 use holdfast_control_plane::{Folder, Progress};
-use holdfast_dataplane_supervisor::{Options, Supervisor, reap_orphans};
+use holdfast_dataplane_supervisor::{Monitor, Options, Supervisor, reap_orphans};
 use holdfast_leader::{Leadership, Link, Term};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use self::cluster::Membership;
 pub(crate) use self::tasks::Tasks;
 use crate::{
-    admin::Admin,
+    admin::{Admin, changes},
     cli::{self, Mode, RunFlags},
     server,
 };
@@ -99,13 +99,16 @@ async fn run(flags: RunFlags, state_dir: Option<PathBuf>) -> anyhow::Result<()> 
     };
     let admin = Admin {
         identity: wiring.identity.clone(),
+        flags: live_flags.clone(),
         leadership,
         link: wiring.link.clone(),
         progress: wiring.progress.subscribe(),
+        changes: record_changes(haproxy.as_ref(), &wiring.link, &mut tasks),
         haproxy,
         certificates: membership.as_ref().map(|it| it.certificates.clone()),
         draining: wiring.draining.clone(),
         was_ready: false.into(),
+        writers: Default::default(),
     };
     tasks.forever(
         "admin server",
@@ -168,6 +171,26 @@ fn follow_flags(flags: &RunFlags, tasks: &mut Tasks) -> watch::Receiver<RunFlags
         tasks.forever("settings file", async move {
             cli::file::follow(&path, &sender).await
         });
+    }
+    receiver
+}
+
+fn record_changes(
+    haproxy: Option<&Monitor>,
+    link: &Link,
+    tasks: &mut Tasks,
+) -> watch::Receiver<changes::Changes> {
+    let (sender, receiver) = watch::channel(changes::Changes::new());
+    let name = "recent changes";
+    match haproxy {
+        Some(it) => tasks.forever(
+            name,
+            changes::record(it.state(), |it| it.applied.clone(), sender),
+        ),
+        None => tasks.forever(
+            name,
+            changes::record(link.subscribe(), Clone::clone, sender),
+        ),
     }
     receiver
 }

@@ -95,9 +95,19 @@ fn a_bad_flag_or_setting_is_named() {
         ] {
             check_refusal(launch.clone().flag(flag, value), words).await?;
         }
-        manifests.write_text("settings.conf", "drain-timeuot: 5s\n")?;
-        let misspelt = launch.flag("config", manifests.path().join("settings.conf"));
-        check_refusal(misspelt, &["settings.conf", "drain-timeuot"]).await?;
+        let launch = launch.flag("config", manifests.path().join("settings.conf"));
+        for (text, words) in [
+            ("drain-timeuot: 5s", "drain-timeuot: no such setting"),
+            (
+                "drainTimeout: soon",
+                "drainTimeout: invalid value 'soon': use",
+            ),
+            ("threads: [1, 2]", "threads: use one value"),
+            ("renew-deadline: 1m", "renew-deadline"),
+        ] {
+            manifests.write_text("settings.conf", text)?;
+            check_refusal(launch.clone(), &["settings.conf", words]).await?;
+        }
 
         let no_cluster = Launch::cluster(BINARY, "a", "/nowhere/kubeconfig".as_ref());
         check_refusal(no_cluster, &["/nowhere/kubeconfig"]).await

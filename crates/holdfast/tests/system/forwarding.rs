@@ -43,6 +43,40 @@ fn forwarding_headers_are_set_and_a_strangers_are_replaced() {
 }
 
 #[test]
+fn trace_headers_pass_through() {
+    isolated(async {
+        let (_web, objects) = site("web").await?;
+        let (_manifests, replica) = serve(objects).await?;
+        let headers = [
+            (
+                "traceparent",
+                "00-5d1c9e0a7b3f4c62a8e4d0b17f6c2e93-3e8a61c4f07b92d5-01",
+            ),
+            ("tracestate", "shop=a1,edge=b2"),
+            ("baggage", "cart=7;kept,region=eu%20west"),
+            ("b3", "5d1c9e0a7b3f4c62-3e8a61c4f07b92d5-1"),
+            ("x-b3-traceid", "5d1c9e0a7b3f4c62"),
+            ("x-request-id", "from-the-client"),
+        ];
+        // The second path takes the way through Lua.
+        for path in ["/", "/x/../y"] {
+            let request = (headers.iter())
+                .fold(Request::get("web.test", path), |request, (name, value)| {
+                    request.header(name, value)
+                });
+            let over_http1 = replica.http().send(&request).await?;
+            let over_http2 = replica.https("web.test").send_http2(&request).await?;
+            for echoed in [over_http1.echoed()?, over_http2.echoed()?] {
+                for (name, value) in headers {
+                    assert_eq!(echoed.header(name), Some(value));
+                }
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_trusted_proxys_headers_are_believed() {
     isolated(async {
         let (_web, mut objects) = site("web").await?;

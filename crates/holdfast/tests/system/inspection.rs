@@ -1,14 +1,19 @@
 //! `holdfast explain`, `holdfast status` and the access log tell what really happens.
 
-use std::process::Command;
+use std::{io::Read, os::unix::fs::OpenOptionsExt, process::Command};
 
 use anyhow::{Result, ensure};
 use holdfast_testkit::{
     Certificate, Echo, Launch, Manifests, Request, eventually, isolated, objects, objects::Ingress,
+    tools,
 };
+use nix::{libc::O_NONBLOCK, sys::stat::Mode};
 use serde_json::Value;
 
-use crate::support::{BINARY, Installation};
+use crate::{
+    metrics::await_requests,
+    support::{BINARY, Installation, folder, site},
+};
 
 fn json_of(arguments: &[&str]) -> Result<Value> {
     let output = Command::new(BINARY)
@@ -174,25 +179,29 @@ fn the_access_log_names_the_route_and_keeps_users_text_as_text() {
                 .chain([site]),
         )?;
         let request = Request::get("a.test", "/x?token=1").header("x-request-id", r#"a"b\c"#);
-        let launch = |form| {
-            Launch::manifests(BINARY, manifests.path())
-                .flag("access-log", form)
-                .start()
-        };
+        let launch = |form| Launch::manifests(BINARY, manifests.path()).flag("access-log", form);
 
-        let replica = launch("json").await?;
-        replica.http().send(&request).await?;
-        let line: Value = serde_json::from_str(&replica.await_log(&["default/site"]).await?)?;
-        assert_eq!(line["endpoint"], web.address().to_string());
-        assert_eq!(
-            (&line["path"], &line["status"]),
-            (&"/x".into(), &200.into())
-        );
-        assert_eq!(line["request_id"], r#"a"b\c"#);
-        assert!(line["total_ms"].is_number());
-        humantime::parse_rfc3339(line["time"].as_str().unwrap())?;
+        for haproxy in [tools::haproxy(), tools::haproxy_3_0()] {
+            let replica = launch("json").flag("haproxy", haproxy).start().await?;
+            replica.http().send(&request).await?;
+            let line: Value = serde_json::from_str(&replica.await_log(&["default/site"]).await?)?;
+            assert_eq!(line["endpoint"], web.address().to_string());
+            assert_eq!(
+                (&line["path"], &line["status"]),
+                (&"/x".into(), &200.into())
+            );
+            assert_eq!(line["request_id"], r#"a"b\c"#);
+            assert!(line["total_ms"].is_number());
+            humantime::parse_rfc3339(line["time"].as_str().unwrap())?;
 
-        let replica = launch("text").await?;
+            // Most fields of a request that cannot be read have no value.
+            replica.http().send(&Request::get("a.test", "/a b")).await?;
+            let line: Value =
+                serde_json::from_str(&replica.await_log(&[r#""status":400"#]).await?)?;
+            assert_eq!(line["route"], "", "{line}");
+        }
+
+        let replica = launch("text").start().await?;
         replica.http().send(&request).await?;
         replica
             .await_log(&[
@@ -201,6 +210,52 @@ fn the_access_log_names_the_route_and_keeps_users_text_as_text() {
                 r#"request_id="a\"b\\c""#,
             ])
             .await?;
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stalled_log_reader_costs_lines_and_no_request() {
+    isolated(async {
+        /// More lines than the pipe and the replica's backlog hold together.
+        const REQUESTS: u32 = 6000;
+        let (_web, objects) = site("web").await?;
+        let (manifests, launch) = folder(objects)?;
+        let pipe = manifests.path().with_file_name("output");
+        nix::unistd::mkfifo(&pipe, Mode::S_IRWXU)?;
+        let mut reader = (std::fs::File::options().read(true))
+            .custom_flags(O_NONBLOCK)
+            .open(&pipe)?;
+        let launch = (launch.flag("access-log", "text").env("OUTPUT", &pipe)).under(&[
+            "sh",
+            "-c",
+            r#"exec "$0" "$@" >"$OUTPUT""#,
+        ]);
+        let replica = launch.start().await?;
+
+        let mut connection = replica.http().connect().await?;
+        for _ in 0..REQUESTS {
+            let response = connection
+                .send(&Request::get("web.test", "/stalled"))
+                .await?;
+            assert_eq!(response.outcome(), "web");
+        }
+        await_requests(&replica, ("web", "web"), "2xx", REQUESTS).await?;
+        manifests.write("new.yaml", [objects::ingress("new", "new.test", "web")])?;
+        replica.await_route("new.test", "/", "web").await?;
+
+        let mut log = String::new();
+        eventually("lines flow again", async || {
+            replica.check_route("web.test", "/resumed", "web").await?;
+            // It ends with an error once the pipe is empty.
+            _ = reader.read_to_string(&mut log);
+            ensure!(log.contains("/resumed"));
+            Ok(())
+        })
+        .await?;
+        let kept = log.matches("/stalled").count();
+        assert!((1..REQUESTS as usize).contains(&kept), "{kept} lines");
+        assert!(log.lines().all(|line| line.starts_with("time=")));
         Ok(())
     });
 }

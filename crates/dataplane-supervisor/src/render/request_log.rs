@@ -1,0 +1,25 @@
+//! The one line that a frontend writes for each request.
+//!
+//! A frontend has a single log format, so the traffic counters and the access log share it: first
+//! the fields of the one, then the line of the other. Each reader takes its own part.
+
+use crate::{AccessLog, Settings, access_log, traffic};
+
+/// The lines of a frontend that log its requests. They come after the forwarding headers are set.
+pub(super) fn rules(settings: &Settings) -> Vec<String> {
+    let mut rules = Vec::new();
+    let mut format = traffic::FIELDS.join(" ");
+    if settings.traffic_metrics {
+        rules.push(traffic::RULE.to_owned());
+    }
+    if settings.access_log != AccessLog::Off {
+        rules.extend(access_log::rules());
+        format = format!("{format} {}", access_log::format(settings.access_log));
+    }
+    if !rules.is_empty() {
+        rules.push(format!("log-format '{format}'"));
+        // Probes that connect and say nothing are no requests.
+        rules.push("option dontlognull".to_owned());
+    }
+    rules
+}

@@ -1,0 +1,88 @@
+//! Counts requests by route and Service.
+//!
+//! HAProxy writes a short line for each request to its standard output, which is a pipe. It never
+//! waits there, and the reader comes by on a timer, so a request pays for one write and wakes
+//! nobody. The counts live in this process: they outlast a reload, and take in what old workers do.
+
+mod line;
+mod table;
+
+use std::{
+    io::{self, PipeReader, PipeWriter, Read},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use tokio::sync::watch;
+
+pub(crate) use self::line::FIELDS;
+pub use self::table::{Counts, Flow};
+use self::{line::Line, table::Table};
+use crate::State;
+
+/// The length holds the longest names, and keeps each write small enough to be atomic.
+pub(crate) const RULE: &str = "log stdout len 1024 format raw local0";
+
+/// The most that Linux lets any user give a pipe, by default. It holds over 10,000 lines.
+const PIPE_SIZE: i32 = 1 << 20;
+const CHUNK: usize = 32 * 1024;
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// The counts of one replica.
+#[derive(Clone, Debug)]
+pub(crate) struct Traffic {
+    table: Arc<Table>,
+    state: watch::Receiver<State>,
+}
+
+impl Traffic {
+    /// Gives HAProxy's end of the pipe too. The thread that counts lives as long as that is open.
+    pub(crate) fn start(state: watch::Receiver<State>) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        if let Err(error) = fcntl(&writer, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE)) {
+            tracing::warn!(%error, "cannot enlarge a pipe, so metrics may miss requests in a burst");
+        }
+        let table = Arc::default();
+        let traffic = Self { table, state };
+        let counter = traffic.clone();
+        let thread = thread::Builder::new().name("traffic".to_owned());
+        thread.spawn(move || counter.count(reader))?;
+        Ok((traffic, writer))
+    }
+
+    /// The counts of the routes that HAProxy serves now. The others are forgotten.
+    pub(crate) fn flows(&self) -> Vec<Flow> {
+        let applied = self.state.borrow().applied.clone();
+        self.table
+            .sweep(&applied.map(|it| it.config).unwrap_or_default())
+    }
+
+    fn count(&self, mut pipe: PipeReader) -> io::Result<()> {
+        let mut buffer = vec![0; CHUNK];
+        let mut kept = 0;
+        loop {
+            let end = match pipe.read(&mut buffer[kept..]) {
+                Ok(0) => return Ok(()),
+                Ok(length) => kept + length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            // Lines are written whole, so output with no line end is not a request's.
+            let whole = memchr::memrchr(b'\n', &buffer[..end]).map_or(end, |last| last + 1);
+            let lines = buffer[..whole].split(|byte| *byte == b'\n');
+            self.table.count(lines.filter_map(Line::parse));
+            // On a replica that nobody scrapes, deleted routes would otherwise pile up.
+            if self.table.is_overgrown() {
+                self.flows();
+            }
+            buffer.copy_within(whole..end, 0);
+            kept = end - whole;
+            if end < CHUNK {
+                thread::sleep(PAUSE);
+            }
+        }
+    }
+}

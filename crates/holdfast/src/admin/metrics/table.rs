@@ -1,0 +1,178 @@
+//! Every metric of `holdfast run`. `cargo xtask bless` writes docs/metrics.md from these rows.
+
+use std::{
+    collections::BTreeSet,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use holdfast_certs::Expiry;
+use holdfast_control_plane::Progress;
+use holdfast_dataplane_supervisor::{Flow, ReloadReason, State};
+use holdfast_leader::{Leadership, LinkStatus};
+
+use super::metric::{Group, Metric, Read};
+
+/// What every replica has, whether it runs HAProxy or not.
+#[derive(Debug)]
+pub(super) struct Replica {
+    pub(super) leadership: Leadership,
+    pub(super) progress: Progress,
+    pub(super) link: LinkStatus,
+    pub(super) expiry: Option<Expiry>,
+}
+
+pub(super) const REPLICA: Group<Replica> = Group {
+    labels: &[],
+    metrics: &[
+        Metric {
+            name: "leader",
+            help: "1 while this replica holds the Lease",
+            read: Read::Gauge(|it| it.leadership.is_leading().into()),
+        },
+        Metric {
+            name: "leadership_transitions",
+            help: "Times that this replica began or ceased to lead",
+            read: Read::Counter(|it| it.leadership.transitions),
+        },
+        Metric {
+            name: "renders",
+            help: "Renders by this process",
+            read: Read::Counter(|it| it.progress.renders),
+        },
+        Metric {
+            name: "render_duration_seconds",
+            help: "How long those renders took",
+            read: Read::Histogram(|it| &it.progress.render_times),
+        },
+        Metric {
+            name: "objects_with_problems",
+            help: "Objects that have a problem, counted on the holder",
+            read: Read::Gauge(|it| {
+                let objects = it.progress.problems.iter().map(|problem| &problem.object);
+                objects.collect::<BTreeSet<_>>().len() as f64
+            }),
+        },
+        Metric {
+            name: "lag_seconds",
+            help: "How long this replica has been without a path to the holder",
+            read: Read::Gauge(|it| it.link.lag.as_secs_f64()),
+        },
+        Metric {
+            name: "followers",
+            help: "Replicas that stream from this one",
+            read: Read::Gauge(|it| it.link.followers as f64),
+        },
+        Metric {
+            name: "certificate_expiry_timestamp_seconds",
+            help: "When the `leaf` and the `ca` of the webhook and the peer stream run out",
+            read: Read::Gauges("certificate", |it| {
+                let ends = it
+                    .expiry
+                    .iter()
+                    .flat_map(|it| [("leaf", it.leaf), ("ca", it.authority)]);
+                ends.map(|(which, end)| (which, unix_time(end))).collect()
+            }),
+        },
+    ],
+};
+
+pub(super) const HAPROXY: Group<State> = Group {
+    labels: &[],
+    metrics: &[
+        Metric {
+            name: "apply_duration_seconds",
+            help: "How long HAProxy took to serve each new snapshot",
+            read: Read::Histogram(|it| &it.apply_times),
+        },
+        Metric {
+            name: "apply_failing",
+            help: "1 while the newest snapshot or settings cannot be put in force",
+            read: Read::Gauge(|it| it.error.is_some().into()),
+        },
+        Metric {
+            name: "haproxy_reloads",
+            help: "Reloads of HAProxy",
+            read: Read::Counters("reason", |it| {
+                let count = |reason| it.reloads.get(&reason).copied().unwrap_or_default();
+                (ReloadReason::ALL.map(|reason| (reason.as_str(), count(reason)))).into()
+            }),
+        },
+        Metric {
+            name: "haproxy_old_workers",
+            help: "Workers that still finish connections after a reload",
+            read: Read::Gauge(|it| it.old_workers as f64),
+        },
+        Metric {
+            name: "haproxy_restarts",
+            help: "Times that HAProxy died and was started again",
+            read: Read::Counter(|it| it.restarts),
+        },
+        Metric {
+            name: "haproxy_repairs",
+            help: "Times that HAProxy's live state was put right",
+            read: Read::Counter(|it| it.repairs),
+        },
+        Metric {
+            name: "haproxy_rejected_entries",
+            help: "Parts of the snapshot that HAProxy refused",
+            read: Read::Gauge(|it| it.rejected.len() as f64),
+        },
+    ],
+};
+
+/// What only HAProxy's worker knows, so that it is missing while that does not answer.
+pub(super) const WORKER: Group<u32> = Group {
+    labels: &[],
+    metrics: &[Metric {
+        name: "haproxy_dropped_lines",
+        help: "Lines for the traffic metrics or a log that HAProxy dropped rather than wait, since its last reload",
+        read: Read::Counter(|dropped| u64::from(*dropped)),
+    }],
+};
+
+pub(super) const TRAFFIC: Group<Flow> = Group {
+    labels: &[
+        ("namespace", |it| {
+            it.source.as_ref().map_or("", |it| it.namespace.as_str())
+        }),
+        ("kind", |it| {
+            it.source.as_ref().map_or("", |it| it.kind.as_str())
+        }),
+        ("name", |it| {
+            it.source.as_ref().map_or("", |it| it.name.as_str())
+        }),
+        ("service", |it| &it.service),
+    ],
+    metrics: &[
+        Metric {
+            name: "requests",
+            help: "Requests that have ended, by the class of their status: `1xx` to `5xx`, or `other`",
+            read: Read::Counters("status", |it| {
+                let classes = ["other", "1xx", "2xx", "3xx", "4xx", "5xx"].into_iter();
+                // A rate misses the rise with which a series begins, and for errors that matters.
+                let is_shown = |(class, count): &(&str, u64)| *count > 0 || *class == "5xx";
+                classes.zip(it.counts.requests).filter(is_shown).collect()
+            }),
+        },
+        Metric {
+            name: "request_duration_seconds",
+            help: "From a request's first byte to its response's last, in whole milliseconds and without WebSockets",
+            read: Read::Histogram(|it| &it.counts.durations),
+        },
+        Metric {
+            name: "request_bytes",
+            help: "Bytes from clients, with headers",
+            read: Read::Counter(|it| it.counts.received),
+        },
+        Metric {
+            name: "response_bytes",
+            help: "Bytes to clients, with headers",
+            read: Read::Counter(|it| it.counts.sent),
+        },
+    ],
+};
+
+fn unix_time(time: SystemTime) -> f64 {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    since.as_secs() as f64
+}

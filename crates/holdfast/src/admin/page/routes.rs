@@ -1,0 +1,133 @@
+//! The routes of a snapshot, as rows of plain text.
+
+use holdfast_common::{
+    Config,
+    model::{
+        Backend, Endpoints, Listener, Passthrough, Protocol, Route, Rule, Site, SiteId, StandIn,
+        Target, ingress_table,
+    },
+    value::{HostMatch, Name},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// One way that a request or a connection can take.
+#[derive(Default)]
+pub(super) struct Row {
+    pub(super) host: String,
+    pub(super) path: String,
+    pub(super) source: String,
+    /// The kinds of its conditions and policies. Their values may be secrets, so they are left out.
+    pub(super) notes: Vec<String>,
+    pub(super) destinations: Vec<Destination>,
+}
+
+pub(super) struct Destination {
+    pub(super) backend: String,
+    /// In percent, if there are others.
+    pub(super) share: Option<f64>,
+    pub(super) endpoints: Vec<String>,
+}
+
+pub(super) fn rows(config: &Config) -> impl Iterator<Item = Row> {
+    let rules = config.entries::<Route>("").flat_map(move |route| {
+        let (host, path) = (host(&route.site), route.path.to_string());
+        route.rules.into_iter().map(move |rule| Row {
+            host: host.clone(),
+            path: path.clone(),
+            source: rule.source.to_string(),
+            notes: notes(&rule),
+            destinations: destinations(config, &rule.targets),
+        })
+    });
+    let stand_ins = config.entries::<Site>("").filter_map(|site| {
+        let note = match site.stand_in? {
+            StandIn::Alias(other) => format!("served as {other}"),
+            StandIn::Redirect(other) => format!("redirected to {other}"),
+        };
+        Some(Row {
+            host: host(&site.id),
+            notes: vec![note],
+            ..Row::default()
+        })
+    });
+    let stream = |host: String, note: &str, backend: Name| Row {
+        host,
+        notes: vec![note.to_owned()],
+        destinations: destinations(config, &[Target::new(backend, 1)]),
+        ..Row::default()
+    };
+    let passed = (config.entries::<Passthrough>(""))
+        .map(move |it| stream(host(&it.id), "TLS passthrough", it.backend));
+    let ports = config
+        .entries::<Listener>("")
+        .filter_map(move |it| match it.protocol {
+            Protocol::Tcp { backend, .. } => {
+                Some(stream(format!("port {}", it.port), "TCP", backend))
+            }
+            _ => None,
+        });
+    rules.chain(stand_ins).chain(passed).chain(ports)
+}
+
+impl Row {
+    pub(super) fn texts(&self) -> impl Iterator<Item = &String> + Clone {
+        let destinations = self.destinations.iter();
+        let destinations = destinations.flat_map(|it| it.endpoints.iter().chain([&it.backend]));
+        let own = [&self.host, &self.path, &self.source].into_iter();
+        own.chain(&self.notes).chain(destinations)
+    }
+}
+
+fn host(site: &SiteId) -> String {
+    let host = match &site.host {
+        HostMatch::Unrouted => "(no route)".to_owned(),
+        host => host.to_string(),
+    };
+    match site.table == ingress_table() {
+        true => host,
+        false => format!("{host} on {}", site.table),
+    }
+}
+
+fn notes(rule: &Rule) -> Vec<String> {
+    let conditions = rule.conditions.iter().map(|it| format!("if {}", kind(it)));
+    let filters = rule.filters.iter().map(kind);
+    let is_closed = rule.targets.is_empty() && rule.filters.is_empty();
+    let closed = is_closed.then(|| "closed".to_owned());
+    conditions.chain(filters).chain(closed).collect()
+}
+
+/// The name of an enum's variant, as a snapshot spells it.
+fn kind(variant: &impl Serialize) -> String {
+    let name = match json!(variant) {
+        Value::Object(fields) => fields.into_iter().next().map(|(name, _)| name),
+        Value::String(name) => Some(name),
+        _ => None,
+    };
+    name.unwrap_or_default().replace('_', " ")
+}
+
+fn destinations(config: &Config, targets: &[Target]) -> Vec<Destination> {
+    let total: f64 = targets.iter().map(|it| f64::from(it.weight)).sum();
+    let destinations = targets.iter().map(|target| {
+        let backend = config.get::<Backend>(target.backend.as_str());
+        Destination {
+            backend: service(target.backend.as_str()),
+            share: (targets.len() > 1).then(|| 100.0 * f64::from(target.weight) / total.max(1.0)),
+            endpoints: match backend.map(|it| it.endpoints).unwrap_or_default() {
+                Endpoints::Addresses(all) => all.iter().map(ToString::to_string).collect(),
+                Endpoints::Dns { host, port, .. } => vec![format!("{host}:{port}")],
+            },
+        }
+    });
+    destinations.collect()
+}
+
+/// A Service's backends are called `<namespace>_<name>_<port>`, and variants have one more part.
+fn service(backend: &str) -> String {
+    match backend.split('_').collect::<Vec<_>>()[..] {
+        [namespace, name, port, ..] => format!("{namespace}/{name}:{port}"),
+        _ => backend.to_owned(),
+    }
+}

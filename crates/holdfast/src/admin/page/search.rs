@@ -1,0 +1,41 @@
+//! The words in the page's search box, and what they find.
+
+/// The most rows of one table. The page is as quick at 5,000 routes as at this many.
+const MOST_ROWS: usize = 100;
+const MOST_WORDS: usize = 8;
+
+pub(super) struct Search {
+    pub(super) text: String,
+    words: Vec<String>,
+}
+
+/// The first few matches.
+pub(super) struct Found<T> {
+    pub(super) rows: Vec<T>,
+    pub(super) matches: usize,
+}
+
+impl Search {
+    pub(super) fn of_query(query: &str) -> Self {
+        let found = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "q");
+        let text = found.map(|it| it.1.into_owned()).unwrap_or_default();
+        let words = text.split_whitespace().take(MOST_WORDS);
+        let words = words.map(str::to_lowercase).collect();
+        Self { text, words }
+    }
+
+    /// Whether each word is part of one of the texts, without regard to case.
+    pub(super) fn takes(&self, texts: impl Iterator<Item = impl AsRef<str>> + Clone) -> bool {
+        let is_in = |word| (texts.clone()).any(|it| it.as_ref().to_lowercase().contains(word));
+        self.words.iter().all(is_in)
+    }
+}
+
+impl<T> FromIterator<T> for Found<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(matches: I) -> Self {
+        let mut matches = matches.into_iter().fuse();
+        let rows: Vec<T> = matches.by_ref().take(MOST_ROWS).collect();
+        let matches = rows.len() + matches.count();
+        Self { rows, matches }
+    }
+}
