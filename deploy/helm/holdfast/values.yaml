@@ -111,3 +111,15 @@ networkPolicy:
   enabled: false
   # NetworkPolicy peers that may reach the admin port, such as Prometheus.
   adminFrom: []
+
+# The read-only page of routes, endpoints and problems on the admin port.
+statusPage: true
+
+# The labels of each are those by which Prometheus or Grafana looks for it.
+monitoring:
+  # It needs the Prometheus Operator. An empty interval means Prometheus's own.
+  serviceMonitor: {enabled: false, labels: {}, interval: ""}
+  # A PrometheusRule on what that ServiceMonitor scrapes.
+  alerts: {enabled: false, labels: {}}
+  # A ConfigMap for Grafana's sidecar. It shows every release, so enable it in one.
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}

@@ -84,12 +84,14 @@ fn the_api_server_accepts_every_option_and_the_admin_port_stays_private() {
             "service": {"externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["10.0.0.0/8"]},
             "proxy": proxy,
             "controlPlane": placement,
+            "statusPage": false,
             "webhook": {"failurePolicy": "Fail"},
             "networkPolicy": {"enabled": true, "adminFrom": [{"namespaceSelector": {}}]},
         }))
         .await?;
         let _control_plane = release.start("holdfast-control-plane").await?;
-        let _proxy = release.start("holdfast").await?;
+        let proxy = release.start("holdfast").await?;
+        assert_eq!(proxy.admin().get("localhost", "/").await?.status, 404);
         let ports = release.find("Service", "holdfast")?["spec"]["ports"].as_array();
         let targets: Vec<_> = ports.unwrap().iter().map(|it| &it["targetPort"]).collect();
         assert_eq!(targets, ["http", "https", "tcp-22", "tcp-5432"]);
@@ -107,6 +109,10 @@ fn bad_values_are_refused_by_name() {
     for (values, name) in [
         (json!({"topology": "both"}), "topology"),
         (json!({"replicas": 3}), "replicas"),
+        (
+            json!({"monitoring": {"alerts": {"enabled": true}}}),
+            "serviceMonitor",
+        ),
         (json!({"tcpPorts": [10254]}), "tcpPorts"),
         (
             json!({"settings": {"admin-bind": "[::]:8080"}}),

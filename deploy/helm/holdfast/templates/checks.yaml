@@ -3,7 +3,7 @@
   "ingress-class" "ingressClass.name" "watch-namespaces" "watchNamespaces" "mode" "topology"
   "default-certificate" "defaultCertificate" "proxy-protocol" "proxyProtocol" "trusted-proxies" "trustedProxies"
   "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled"
-  "shard-ring" "shard.ring" "shard-name" "shard.name" }}
+  "shard-ring" "shard.ring" "shard-name" "shard.name" "status-page" "statusPage" }}
 {{- $fixed := list "config" "manifests" "namespace" "identity" "lease-name" "state-dir" "webhook-names" "advertise-address"
   "http-bind" "https-bind" "admin-bind" "peer-bind" "webhook-bind" }}
 {{- range $key, $_ := .Values.settings }}
@@ -15,6 +15,9 @@
 {{- end }}
 {{- if and .Values.shard.name (not .Values.shard.ring) }}
   {{- fail "shard.name: it needs shard.ring" }}
+{{- end }}
+{{- if and .Values.monitoring.alerts.enabled (not .Values.monitoring.serviceMonitor.enabled) }}
+  {{- fail "monitoring.alerts.enabled: the rules select the job of monitoring.serviceMonitor, so enable that too" }}
 {{- end }}
 {{- with .Values.proxy }}
   {{- if and .autoscaling.enabled (eq .kind "DaemonSet") }}

@@ -6,6 +6,7 @@
   "drain-timeout" (printf "%ds" (int .Values.drainTimeoutSeconds)) }}
 {{- with .Values.defaultCertificate }}{{ $_ := set $settings "default-certificate" . }}{{ end }}
 {{- with .Values.trustedProxies }}{{ $_ := set $settings "trusted-proxies" . }}{{ end }}
+{{- if not .Values.statusPage }}{{ $_ := set $settings "status-page" false }}{{ end }}
 {{- range $key, $value := .Values.settings }}{{ $_ := set $settings $key $value }}{{ end }}
 apiVersion: v1
 kind: ConfigMap

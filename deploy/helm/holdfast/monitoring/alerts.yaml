@@ -1,0 +1,72 @@
+# The rules of the PrometheusRule. The chart puts the release's job in place of $job.
+- alert: HoldfastUnreachable
+  expr: absent(holdfast_leader{job="$job"})
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: No replica of $job can be scraped.
+    description: Look at its Pods, and at networkPolicy.adminFrom if the NetworkPolicy is on.
+- alert: HoldfastNoLeader
+  expr: max by (job) (holdfast_leader{job="$job"}) == 0
+  for: 2m
+  labels: {severity: critical}
+  annotations:
+    summary: No replica of $job holds the Lease.
+    description: Traffic is served with the last routes and endpoints. The replicas' logs say what the API server answers.
+- alert: HoldfastLeaderFlapping
+  expr: sum by (job) (increase(holdfast_leadership_transitions_total{job="$job"}[15m])) > 12
+  labels: {severity: warning}
+  annotations:
+    summary: The Lease of $job keeps moving.
+    description: The API server is slow to renew it, or the replicas are short of CPU.
+- alert: HoldfastReplicaStale
+  expr: holdfast_lag_seconds{job="$job"} > 120
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $labels.pod }} has no path to the holder."
+    description: It serves old routes and endpoints. Check that it can reach the holder's peer port.
+- alert: HoldfastApplyFailing
+  expr: holdfast_apply_failing{job="$job"} == 1
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: "{{ $labels.pod }} cannot bring HAProxy up to date."
+    description: The reason is in its /status, as haproxy.error.
+- alert: HoldfastEntriesRejected
+  expr: holdfast_haproxy_rejected_entries{job="$job"} > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "HAProxy in {{ $labels.pod }} refuses part of the configuration."
+    description: The entries are in its /status, as haproxy.rejected.
+- alert: HoldfastHAProxyDied
+  expr: increase(holdfast_haproxy_restarts_total{job="$job"}[15m]) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: "HAProxy in {{ $labels.pod }} died and was started again."
+    description: Its open connections were lost. Look at the Pod's log and its memory limit.
+- alert: HoldfastCertificateExpiring
+  expr: min by (job, certificate) (holdfast_certificate_expiry_timestamp_seconds{job="$job"}) - time() < 7 * 86400
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "The {{ $labels.certificate }} certificate of $job runs out within a week."
+    description: It has not been rotated. The webhook and the stream between replicas need it.
+- alert: HoldfastObjectsWithProblems
+  expr: max by (job) (holdfast_objects_with_problems{job="$job"}) > 0
+  for: 30m
+  labels: {severity: info}
+  annotations:
+    summary: "{{ $value }} objects of $job are not served as written."
+    description: Their Events and `holdfast check` say why.
+- alert: HoldfastRouteErrors
+  expr: |
+    sum by (job, namespace, kind, name) (rate(holdfast_requests_total{job="$job", status="5xx"}[5m])) > 0.1
+    and
+    sum by (job, namespace, kind, name) (rate(holdfast_requests_total{job="$job", status="5xx"}[5m]))
+      / sum by (job, namespace, kind, name) (rate(holdfast_requests_total{job="$job"}[5m])) > 0.05
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: "Over 5% of the requests of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} end in 5xx."
+    description: Run `holdfast explain` on one of its URLs to see its endpoints and problems.
