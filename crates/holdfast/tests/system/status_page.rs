@@ -21,11 +21,11 @@ impl Document {
     }
 
     fn section(&self, id: &str) -> &str {
-        let (_, rest) = self
+        let start = format!(r#"<section id="{id}">"#);
+        let found = (self.0.split_once(&start)).and_then(|(_, rest)| rest.split_once("</section>"));
+        found
+            .unwrap_or_else(|| panic!("no {start} in {}", self.0))
             .0
-            .split_once(&format!(r#"<section id="{id}">"#))
-            .unwrap();
-        rest.split_once("</section>").unwrap().0
     }
 
     /// The text of each row of a section's table, with single spaces.

@@ -166,7 +166,7 @@ pub(super) const TRAFFIC: Group<Flow> = Group {
         },
         Metric {
             name: "response_bytes",
-            help: "Bytes to clients, with headers",
+            help: "Bytes to clients, with headers; HAProxy 3.4 leaves out its own error pages",
             read: Read::Counter(|it| it.counts.sent),
         },
     ],
