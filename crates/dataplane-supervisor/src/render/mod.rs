@@ -3,6 +3,7 @@
 mod frontend;
 mod listener;
 pub(crate) mod passthrough;
+mod request_log;
 mod skeleton;
 
 use std::collections::BTreeMap;

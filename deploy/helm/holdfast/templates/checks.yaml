@@ -3,7 +3,7 @@
   "ingress-class" "ingressClass.name" "watch-namespaces" "watchNamespaces" "mode" "topology"
   "default-certificate" "defaultCertificate" "proxy-protocol" "proxyProtocol" "trusted-proxies" "trustedProxies"
   "shutdown-delay" "shutdownDelaySeconds" "drain-timeout" "drainTimeoutSeconds" "webhook-configuration" "webhook.enabled"
-  "shard-ring" "shard.ring" "shard-name" "shard.name"
+  "shard-ring" "shard.ring" "shard-name" "shard.name" "status-page" "statusPage"
   "gateway-api" "gatewayAPI.enabled" "gateway-controller" "gatewayAPI.controllerName" }}
 {{- $fixed := list "config" "manifests" "namespace" "identity" "lease-name" "state-dir" "webhook-names" "advertise-address"
   "http-bind" "https-bind" "admin-bind" "peer-bind" "webhook-bind" }}
@@ -19,6 +19,9 @@
 {{- end }}
 {{- if and .Values.shard.ring .Values.gatewayAPI.enabled }}
   {{- fail "gatewayAPI.enabled: a shard serves only Ingresses" }}
+{{- end }}
+{{- if and .Values.monitoring.alerts.enabled (not .Values.monitoring.serviceMonitor.enabled) }}
+  {{- fail "monitoring.alerts.enabled: the rules select the job of monitoring.serviceMonitor, so enable that too" }}
 {{- end }}
 {{- with .Values.proxy }}
   {{- if and .autoscaling.enabled (eq .kind "DaemonSet") }}
