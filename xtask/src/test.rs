@@ -8,13 +8,14 @@ use holdfast_testkit::tools::{self, Tool};
 
 use crate::cargo;
 
-const TOOLS: [Tool; 6] = [
+const TOOLS: [Tool; 7] = [
     tools::HAPROXY,
     tools::HAPROXY_3_0,
     tools::ETCD,
     tools::KUBE_APISERVER,
     tools::OPENSSL,
     tools::HELM,
+    tools::CHROMIUM,
 ];
 
 #[derive(clap::Args)]

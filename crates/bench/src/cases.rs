@@ -10,6 +10,7 @@ mod churn;
 mod cost;
 mod followers;
 mod footprint;
+mod gateway;
 mod idle;
 mod policies;
 mod secrets;
@@ -90,6 +91,11 @@ pub(crate) const ALL: &[Case] = &[
         secrets,
         Headline,
         "Memory beside 2,000 large, unrelated Secrets"
+    ),
+    case!(
+        gateway,
+        Headline,
+        "HTTPRoutes with header filters, 3,000 of them"
     ),
     case!(sharding, Headline, "9,000 routes on three shards"),
 ];

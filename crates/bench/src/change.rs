@@ -33,8 +33,8 @@ pub(crate) enum Kind {
 
 pub(crate) struct Change {
     pub(crate) object: Value,
-    host: String,
-    proof: Proof,
+    pub(crate) host: String,
+    pub(crate) proof: Proof,
 }
 
 /// Who must see a change.
@@ -98,7 +98,7 @@ impl Change {
     }
 
     fn is_new(&self) -> bool {
-        matches!(self.proof, Proof::AnyAnswer)
+        matches!(self.proof, Proof::AnyAnswer | Proof::Marked(_))
     }
 
     pub(crate) async fn write(&self, bench: &Bench) -> Result<()> {
@@ -156,6 +156,10 @@ impl Witness {
             Kind::Endpoints => "/apis/discovery.k8s.io/v1/endpointslices",
             Kind::Certificate => "/api/v1/secrets",
         };
+        Self::watch_at(bench, path).await
+    }
+
+    pub(crate) async fn watch_at(bench: &Bench, path: &str) -> Result<Self> {
         let client = bench.cluster.client();
         let get = |query: &str| http::Request::get(format!("{path}?{query}")).body(Vec::new());
         let list: Value = client.request(get("limit=1")?).await?;

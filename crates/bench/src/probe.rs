@@ -27,6 +27,8 @@ pub(crate) struct Front {
 /// What shows that a change is in force.
 pub(crate) enum Proof {
     AnyAnswer,
+    /// An answer with this header. Until then only 404 may come.
+    Marked(&'static str),
     AnswerFrom([SocketAddr; 3]),
     Chain(Certificate),
 }
@@ -88,6 +90,14 @@ impl<'a> Probe<'a> {
             Proof::AnswerFrom(addresses) => addresses
                 .iter()
                 .any(|it| it.ip().to_string() == response.outcome()),
+            Proof::Marked(header) => {
+                let is_whole = response.status == 200 && response.header(header).is_some();
+                ensure!(
+                    is_whole || response.status == 404,
+                    "a half-made route gave {response:?}"
+                );
+                is_whole
+            }
             _ => response.status == 200,
         })
     }

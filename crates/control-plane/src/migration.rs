@@ -16,7 +16,7 @@ use crate::{
 /// What Holdfast makes of one object.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    /// An Ingress of the class, or another object that has a problem.
+    /// An object that is ours to serve, or another object that has a problem.
     pub object: Source,
     /// Its annotations under our prefixes.
     pub annotations: Vec<Usage>,
@@ -37,7 +37,12 @@ pub(crate) fn check(objects: &Objects, settings: &Settings) -> Vec<Finding> {
             findings.insert(object.clone(), finding(&object, usages(&ingress.metadata)));
         }
     }
-    for problem in &translate(objects, settings).problems {
+    let translation = translate(objects, settings);
+    for id in translation.verdicts.objects.keys() {
+        let object = id.name.source(id.kind);
+        findings.insert(object.clone(), finding(&object, Vec::new()));
+    }
+    for problem in &translation.problems {
         let entry = findings.entry(problem.object.clone());
         let entry = entry.or_insert_with(|| finding(&problem.object, Vec::new()));
         entry.problems.push(Problem::clone(problem));

@@ -96,6 +96,14 @@ impl Verdicts {
         ports.collect()
     }
 
+    /// The Gateways that have a port, each with its port on the replicas.
+    pub(crate) fn gateways_on(&self, wanted: u16) -> impl Iterator<Item = (&ObjectName, u16)> {
+        self.facts.keys().filter_map(move |fact| match fact {
+            Fact::Bound(gateway, port, inner) if *port == wanted => Some((gateway, *inner)),
+            _ => None,
+        })
+    }
+
     /// The objects whose status may differ from what `old` led to.
     pub(crate) fn changed_since(&self, old: &Self) -> BTreeSet<ObjectId> {
         let subjects = old.facts.diff(&self.facts).map(|item| match key(item) {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use holdfast_common::model::Source;
 use holdfast_control_plane::{Candidate, Explanation, Request};
 
 use crate::cli::{ExplainFlags, Output};
@@ -44,6 +45,10 @@ fn request(flags: &ExplainFlags) -> anyhow::Result<Request> {
         tls: scheme == "https",
         method: flags.method.to_uppercase(),
         host: authority.host().to_owned(),
+        port: authority
+            .port_u16()
+            .unwrap_or(if scheme == "https" { 443 } else { 80 }),
+        gateway: flags.gateway.clone(),
         target: format!("/{}", target.strip_prefix('/').unwrap_or(target)),
         headers: flags
             .headers
@@ -56,6 +61,19 @@ fn request(flags: &ExplainFlags) -> anyhow::Result<Request> {
 fn describe(explanation: &Explanation, tls: bool) -> String {
     let rule = |it: &Candidate| format!("{}, {}: {}", it.source, it.path, it.why);
     let mut lines: Vec<(&str, String)> = Vec::new();
+    lines.extend(
+        explanation
+            .gateway
+            .iter()
+            .map(|it| ("Arrives at", it.to_string())),
+    );
+    let other = |it: &Source| {
+        (
+            "Also at",
+            format!("{it}; add --gateway {}/{}", it.namespace, it.name),
+        )
+    };
+    lines.extend(explanation.other_gateways.iter().map(other));
     lines.push((
         "Host",
         explanation
@@ -63,7 +81,8 @@ fn describe(explanation: &Explanation, tls: bool) -> String {
             .as_ref()
             .map_or("no rule".to_owned(), ToString::to_string),
     ));
-    if tls {
+    let is_http = explanation.status.is_some() || explanation.winner.is_some();
+    if tls && (is_http || explanation.certificate.is_some()) {
         let secret = explanation
             .certificate
             .as_ref()
@@ -92,10 +111,18 @@ fn describe(explanation: &Explanation, tls: bool) -> String {
             "Backend",
             format!("Service {}, {share:.0}%", backend.service),
         ));
+        lines.extend(backend.policies.iter().map(|it| ("Policy", it.to_string())));
         lines.extend(backend.endpoints.iter().map(|it| ("Endpoint", it.clone())));
     }
-    let answer = explanation.status.zip(explanation.cause.as_ref());
-    lines.extend(answer.map(|(status, cause)| ("Answer", format!("{status}, as {cause}"))));
+    lines.extend(
+        explanation
+            .cause
+            .iter()
+            .map(|cause| match explanation.status {
+                Some(status) => ("Answer", format!("{status}, as {cause}")),
+                None => ("Note", cause.clone()),
+            }),
+    );
     lines.extend(
         explanation
             .problems

@@ -28,7 +28,7 @@ pub(crate) fn conclude(
     settings: &holdfast_control_plane::Settings,
 ) -> ExitCode {
     for sentence in manifests.other_classes(settings) {
-        eprintln!("note: Ingresses left out: {sentence}");
+        eprintln!("note: left out: {sentence}");
     }
     for error in &manifests.errors {
         eprintln!("error: {error}");

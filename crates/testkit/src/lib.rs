@@ -5,6 +5,7 @@
 //! | HAProxy, etcd, helm and other programs | [`tools`] |
 //! | A private network and process tree | [`isolated`], [`namespace`] |
 //! | An API server, and objects to put in it | [`Cluster`], [`objects`] |
+//! | The same for Gateway API | [`gateway`] |
 //! | What the Helm chart installs | [`chart`] |
 //! | A network that can be cut | [`Relay`] |
 //! | To see or spoil a client's API calls | [`ApiProxy`] |
@@ -39,6 +40,7 @@ pub mod chart;
 pub mod client;
 pub mod cluster;
 pub mod echo;
+pub mod gateway;
 pub mod load;
 mod manifests;
 pub mod namespace;

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 /// Below the kernel's ephemeral range, so that no outgoing connection takes a port between its
 /// choice and its use, or while its program restarts.
 const FIRST: u32 = 12_000;
-const COUNT: u32 = 18_000;
+/// It ends where the ports that replicas choose for Gateways begin.
+const COUNT: u32 = 8_000;
 
 /// A loopback address with a port that is free, and that this process has not handed out lately.
 pub fn free_address() -> Result<SocketAddr> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -107,6 +107,13 @@ impl Launch {
         let mut replica = self.spawn()?;
         replica.await_ready().await?;
         Ok(replica)
+    }
+
+    /// Serves traffic on an address of its own, so that further ports collide with no other replica's.
+    pub fn serving_on(self, ip: IpAddr) -> Self {
+        let bind = |port: u16| SocketAddr::new(ip, port).to_string();
+        self.flag("http-bind", bind(8080))
+            .flag("https-bind", bind(8443))
     }
 
     /// Starts the process without waiting for anything.

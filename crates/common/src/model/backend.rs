@@ -138,6 +138,16 @@ pub enum Endpoints {
     },
 }
 
+impl Endpoints {
+    /// Each address, or the DNS name, with its port.
+    pub fn texts(&self) -> Vec<String> {
+        match self {
+            Self::Addresses(addresses) => addresses.iter().map(ToString::to_string).collect(),
+            Self::Dns { host, port, .. } => vec![format!("{host}:{port}")],
+        }
+    }
+}
+
 impl Default for Endpoints {
     fn default() -> Self {
         Self::Addresses(BTreeSet::new())

@@ -153,6 +153,15 @@ impl Target {
         }
     }
 
+    /// Its Service, as `namespace/name:port`, or else the backend's name.
+    pub fn service(&self) -> String {
+        // A Service's backends are called `<namespace>_<name>_<port>`, and variants have a fourth part.
+        match self.backend.as_str().split('_').collect::<Vec<_>>()[..] {
+            [namespace, name, port, ..] => format!("{namespace}/{name}:{port}"),
+            _ => self.backend.to_string(),
+        }
+    }
+
     /// A share that reaches no backend. Requests get this status, and connections are closed.
     pub fn refusing(status: u16, weight: u32) -> Self {
         Self {

@@ -91,7 +91,7 @@ impl Folder {
             if !touched.is_empty() {
                 let others = super::other_classes(&objects, &settings);
                 for sentence in others.iter().filter(|it| !left_out.contains(it)) {
-                    tracing::warn!("Ingresses that are not served: {sentence}");
+                    tracing::warn!("not served: {sentence}");
                 }
                 left_out = others;
             }

@@ -17,9 +17,11 @@ use holdfast_common::value::HostMatch;
 use self::files::Files;
 pub use self::follow::Folder;
 use crate::{
-    Explanation, Finding, ListError, Problem, Request, Settings, Translation, explain, migration,
+    Explanation, Finding, ListError, ObjectName, Problem, Request, Settings, Translation, explain,
+    migration,
     objects::{Objects, Touched},
-    translate::translate,
+    resource::{Ingress, Kind, gateway::GatewayObject},
+    translate::{is_served, translate},
 };
 
 /// Objects that were read once, from files or from a cluster.
@@ -72,23 +74,31 @@ impl Manifests {
 
     /// The migration report.
     pub fn check(&self, settings: &Settings) -> Vec<Finding> {
-        migration::check(&self.objects, settings)
+        migration::check(&self.objects, &with_services(settings))
     }
 
     /// What a request would meet.
     pub fn explain(&self, settings: &Settings, request: &Request) -> Explanation {
-        let translation = self.translate(settings);
+        let translation = self.translate(&with_services(settings));
         let mut explanation = explain::explain(&translation, request);
         let is_site = |host: &str| HostMatch::parse(host).ok() == explanation.site;
+        let rules = explanation.winner.iter().chain(&explanation.losers);
         let problems = translation.problems.iter().filter(|problem| {
-            let ingress = self.objects.ingresses.get(&(&problem.object).into());
-            ingress.is_some_and(|ingress| ingress.hosts().any(is_site))
+            let object = &problem.object;
+            let ingress = self.objects.ingresses.get(&object.into());
+            match &explanation.gateway {
+                Some(gateway) => gateway == object || rules.clone().any(|it| it.source == *object),
+                None => {
+                    object.kind.as_str() == Ingress::KIND
+                        && ingress.is_some_and(|it| it.hosts().any(is_site))
+                }
+            }
         });
         explanation.problems = problems.map(|it| Problem::clone(it)).collect();
         explanation
     }
 
-    /// A sentence for each other class that has Ingresses.
+    /// A sentence for each other class that has Ingresses, and each Gateway or route left out.
     pub fn other_classes(&self, settings: &Settings) -> Vec<String> {
         other_classes(&self.objects, settings)
     }
@@ -99,7 +109,16 @@ impl Manifests {
     }
 }
 
-/// Files are written for Holdfast, so an Ingress of another class there is likely a mistake.
+/// As in a cluster, where each Gateway has an address of its own and ports cannot collide.
+fn with_services(settings: &Settings) -> Settings {
+    let mut settings = settings.clone();
+    if let Some(gateways) = &mut settings.gateways {
+        gateways.model = Some(ObjectName::none());
+    }
+    settings
+}
+
+/// Files are written for Holdfast, so an object of another class there is likely a mistake.
 fn other_classes(objects: &Objects, settings: &Settings) -> Vec<String> {
     let mut classes: BTreeMap<Option<&str>, usize> = BTreeMap::new();
     for ingress in objects.ingresses.values() {
@@ -115,7 +134,21 @@ fn other_classes(objects: &Objects, settings: &Settings) -> Vec<String> {
         Some(class) => format!("{count} of class {class:?}; add --ingress-class {class:?}"),
         None => format!("{count} with no class, as {ours:?} is not the default class"),
     };
-    classes.into_iter().map(sentence).collect()
+    let ingresses = classes
+        .into_iter()
+        .map(|it| format!("Ingresses: {}", sentence(it)));
+    let all = objects.gateway.ids().filter(|_| objects.standalone);
+    let others = all.filter_map(|id| {
+        let cause = match objects.gateway.get(id)? {
+            GatewayObject::Gateway(it) => {
+                format!("its class {:?} is not ours", it.spec.gateway_class_name)
+            }
+            GatewayObject::Route(..) => "none of its parents is a Gateway of ours".to_owned(),
+            _ => return None,
+        };
+        (!is_served(id, objects, settings)).then(|| format!("{} {}: {cause}", id.kind, id.name))
+    });
+    ingresses.chain(others).collect()
 }
 
 impl ManifestError {

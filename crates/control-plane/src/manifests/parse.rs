@@ -11,16 +11,30 @@ use serde_json::Value;
 use super::{ManifestError, fields};
 use crate::resource::{
     ConfigMap, EndpointSlice, Ingress, IngressClass, Kind, Meta, Object, ObjectId, Secret, Service,
+    gateway::{
+        self, BackendTlsPolicy, Gateway, GatewayClass, GrpcRoute, HttpRoute, Namespace,
+        ReferenceGrant, TlsRoute,
+    },
 };
 
-const KINDS: [&str; 6] = [
+const KINDS: [&str; 14] = [
     Ingress::KIND,
     IngressClass::KIND,
     Service::KIND,
     EndpointSlice::KIND,
     Secret::KIND,
     ConfigMap::KIND,
+    GatewayClass::KIND,
+    Gateway::KIND,
+    HttpRoute::KIND,
+    GrpcRoute::KIND,
+    TlsRoute::KIND,
+    ReferenceGrant::KIND,
+    BackendTlsPolicy::KIND,
+    Namespace::KIND,
 ];
+/// Gateway API's older versions have the same fields, and many manifests still name them.
+const OLDER_VERSIONS: [&str; 3] = ["v1beta1", "v1alpha3", "v1alpha2"];
 
 #[derive(Default)]
 pub(super) struct Parsed {
@@ -112,6 +126,14 @@ impl Reader<'_> {
             EndpointSlice::KIND => self.object::<EndpointSlice>(&value, &version),
             Secret::KIND => self.object::<Secret>(&value, &version),
             ConfigMap::KIND => self.object::<ConfigMap>(&value, &version),
+            GatewayClass::KIND => self.object::<GatewayClass>(&value, &version),
+            Gateway::KIND => self.object::<Gateway>(&value, &version),
+            HttpRoute::KIND => self.object::<HttpRoute>(&value, &version),
+            GrpcRoute::KIND => self.object::<GrpcRoute>(&value, &version),
+            TlsRoute::KIND => self.object::<TlsRoute>(&value, &version),
+            ReferenceGrant::KIND => self.object::<ReferenceGrant>(&value, &version),
+            BackendTlsPolicy::KIND => self.object::<BackendTlsPolicy>(&value, &version),
+            Namespace::KIND => self.object::<Namespace>(&value, &version),
             "" if value.is_string() || !version.is_empty() || value.get("metadata").is_some() => {
                 self.refuse::<Refused>(None, "the document has no kind".to_owned());
             }
@@ -144,12 +166,13 @@ impl Reader<'_> {
             .map_or(K::KIND.to_owned(), |id| format!("{} {}", id.kind, id.name));
         let wanted = format!("{}/v1", K::GROUP);
         let wanted = wanted.trim_start_matches('/');
-        if version != wanted {
+        let is_older = |(_, number)| group == gateway::GROUP && OLDER_VERSIONS.contains(&number);
+        if version != wanted && !version.split_once('/').is_some_and(is_older) {
             let message =
                 format!("{title}: apiVersion: {version:?} is not supported; use {wanted}");
             return self.refuse::<Refused>(id, message);
         }
-        if let Some((path, field)) = fields::misspelt(value).filter(|_| K::KIND == Ingress::KIND) {
+        if let Some((path, field)) = fields::misspelt(K::KIND, value) {
             return self.refuse::<Refused>(
                 id,
                 format!("{title}: {path}: no such field; did you mean {field}?"),

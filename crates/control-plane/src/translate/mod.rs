@@ -40,9 +40,8 @@ use self::{
     view::View,
 };
 pub(crate) use self::{
-    gateway::table,
     review::review,
-    view::{gateway_references, references, services},
+    view::{gateway_references, is_served, references, services},
 };
 use crate::{
     ObjectName, Problem, Settings,

@@ -163,6 +163,13 @@ pub(crate) fn gateway_references(
     data_read(view)
 }
 
+/// Whether an object of Gateway API is ours to serve.
+pub(crate) fn is_served(id: &ObjectId, objects: &Objects, settings: &Settings) -> bool {
+    let config = Config::default();
+    let outcome = gateway::translate(id, &View::new(objects, settings, &config));
+    outcome.verdict.is_some()
+}
+
 fn data_read(view: View<'_>) -> Vec<Reference> {
     let inputs = view.finish().0.into_iter();
     let reference = |input| match input {

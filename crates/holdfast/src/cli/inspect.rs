@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 use holdfast_common::value::Name;
-use holdfast_control_plane::{Manifests, Settings};
+use holdfast_control_plane::{Manifests, ObjectName, Settings};
 
 use super::{RoutingFlags, values};
 use crate::run::cluster::load_config;
@@ -41,6 +41,9 @@ pub(crate) struct ExplainFlags {
     /// A header of the request; may be repeated
     #[arg(short = 'H', long = "header", value_name = "NAME:VALUE")]
     pub(crate) headers: Vec<String>,
+    /// The Gateway that the request is sent to [default: whatever has a rule for it, Ingresses first]
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub(crate) gateway: Option<ObjectName>,
     /// The form of the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub(crate) output: Output,

@@ -15,7 +15,7 @@ use crate::{
     support::{BINARY, Installation, folder, site},
 };
 
-fn json_of(arguments: &[&str]) -> Result<Value> {
+pub(crate) fn json_of(arguments: &[&str]) -> Result<Value> {
     let output = Command::new(BINARY)
         .args(arguments)
         .args(["-o", "json"])

@@ -15,6 +15,7 @@ mod command_line;
 mod errors;
 mod faults;
 mod forwarding;
+mod gateway;
 mod inspection;
 mod isolation;
 mod leadership;

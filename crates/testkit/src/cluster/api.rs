@@ -113,16 +113,16 @@ impl Cluster {
         Ok(credentials)
     }
 
-    /// The notes of the Warning Events about the Ingress `name` in `namespace`.
+    /// The notes of the Warning Events about the object `name` in `namespace`.
     pub async fn warnings(&self, namespace: &str, name: &str) -> Result<Vec<String>> {
-        let selector = format!("type=Warning,regarding.kind=Ingress,regarding.name={name}");
+        let selector = format!("type=Warning,regarding.name={name}");
         let events = Api::<Event>::namespaced(self.client(), namespace)
             .list(&ListParams::default().fields(&selector))
             .await?;
         Ok(events.into_iter().filter_map(|event| event.note).collect())
     }
 
-    /// Waits for a Warning Event about an Ingress in `default` whose note holds `text`.
+    /// Waits for a Warning Event about an object in `default` whose note holds `text`.
     pub async fn await_warning(&self, ingress: &str, text: &str) -> Result<()> {
         eventually(
             &format!("Ingress {ingress} has a warning about {text:?}"),

@@ -46,7 +46,7 @@ pub(super) struct Entrances<'a> {
 }
 
 /// The table of a Gateway's port.
-pub(crate) fn table(gateway: &ObjectName, port: u16) -> Name {
+fn table(gateway: &ObjectName, port: u16) -> Name {
     // It is part of a file's name.
     let name = match gateway.name.as_str().len() {
         ..=63 => gateway.name.clone(),

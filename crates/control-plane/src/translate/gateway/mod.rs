@@ -15,7 +15,6 @@ mod reference;
 mod route;
 mod rules;
 
-pub(crate) use self::entrance::table;
 pub(super) use self::{
     ports::{Opening, PORTS_KEY, settle_ports},
     rules::{RouteRule, merge_rules},

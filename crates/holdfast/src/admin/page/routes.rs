@@ -3,8 +3,8 @@
 use holdfast_common::{
     Config,
     model::{
-        Backend, Endpoints, Listener, Passthrough, Protocol, Route, Rule, Site, SiteId, StandIn,
-        Target, ingress_table,
+        Backend, Handling, Listener, Passthrough, Protocol, Route, Rule, Site, SiteId, StandIn,
+        Stream, Target, ingress_table,
     },
     value::{HostMatch, Name},
 };
@@ -59,6 +59,19 @@ pub(super) fn rows(config: &Config) -> impl Iterator<Item = Row> {
     };
     let passed = (config.entries::<Passthrough>(""))
         .map(move |it| stream(host(&it.id), "TLS passthrough", it.backend));
+    let streams = config.entries::<Stream>("").filter_map(|it| {
+        let note = match it.handling {
+            Handling::Http => return None,
+            Handling::Pass => "TLS passthrough",
+            Handling::Terminate => "TCP inside TLS",
+        };
+        Some(Row {
+            host: host(&it.id),
+            notes: vec![note.to_owned()],
+            destinations: destinations(config, &it.targets),
+            ..Row::default()
+        })
+    });
     let ports = config
         .entries::<Listener>("")
         .filter_map(move |it| match it.protocol {
@@ -67,7 +80,11 @@ pub(super) fn rows(config: &Config) -> impl Iterator<Item = Row> {
             }
             _ => None,
         });
-    rules.chain(stand_ins).chain(passed).chain(ports)
+    rules
+        .chain(stand_ins)
+        .chain(passed)
+        .chain(streams)
+        .chain(ports)
 }
 
 impl Row {
@@ -92,7 +109,8 @@ fn host(site: &SiteId) -> String {
 
 fn notes(rule: &Rule) -> Vec<String> {
     let conditions = rule.conditions.iter().map(|it| format!("if {}", kind(it)));
-    let filters = rule.filters.iter().map(kind);
+    let of_shares = rule.targets.iter().flat_map(|it| &it.filters);
+    let filters = rule.filters.iter().chain(of_shares).map(kind);
     let is_closed = rule.targets.is_empty() && rule.filters.is_empty();
     let closed = is_closed.then(|| "closed".to_owned());
     conditions.chain(filters).chain(closed).collect()
@@ -113,21 +131,10 @@ fn destinations(config: &Config, targets: &[Target]) -> Vec<Destination> {
     let destinations = targets.iter().map(|target| {
         let backend = config.get::<Backend>(target.backend.as_str());
         Destination {
-            backend: service(target.backend.as_str()),
+            backend: target.service(),
             share: (targets.len() > 1).then(|| 100.0 * f64::from(target.weight) / total.max(1.0)),
-            endpoints: match backend.map(|it| it.endpoints).unwrap_or_default() {
-                Endpoints::Addresses(all) => all.iter().map(ToString::to_string).collect(),
-                Endpoints::Dns { host, port, .. } => vec![format!("{host}:{port}")],
-            },
+            endpoints: backend.map(|it| it.endpoints.texts()).unwrap_or_default(),
         }
     });
     destinations.collect()
-}
-
-/// A Service's backends are called `<namespace>_<name>_<port>`, and variants have one more part.
-fn service(backend: &str) -> String {
-    match backend.split('_').collect::<Vec<_>>()[..] {
-        [namespace, name, port, ..] => format!("{namespace}/{name}:{port}"),
-        _ => backend.to_owned(),
-    }
 }

@@ -1,0 +1,145 @@
+//! Says what a request would meet, and why.
+
+mod choice;
+mod table;
+
+use holdfast_common::{
+    model::{Listener, PathMatch, Protocol, Source, ingress_table},
+    value::HostMatch,
+};
+use serde::Serialize;
+
+use self::table::Table;
+use crate::{
+    ObjectName, Problem, Translation,
+    resource::{Kind, gateway::Gateway},
+};
+
+/// A request to explain.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Whether it comes over TLS.
+    pub tls: bool,
+    /// Its method.
+    pub method: String,
+    /// Its host, without a port.
+    pub host: String,
+    /// Its port.
+    pub port: u16,
+    /// The Gateway whose address it is sent to, if that is known.
+    pub gateway: Option<ObjectName>,
+    /// Its path and query.
+    pub target: String,
+    /// Its headers.
+    pub headers: Vec<(String, String)>,
+}
+
+/// What a request would meet.
+#[derive(Debug, Default, Serialize)]
+pub struct Explanation {
+    /// The Gateway that it arrives at. None is the address of the Ingresses.
+    pub gateway: Option<Source>,
+    /// Those that would route it too.
+    pub other_gateways: Vec<Source>,
+    /// The host rule that takes it.
+    pub site: Option<HostMatch>,
+    /// The Secret of its certificate, over TLS. None is the self-signed default.
+    pub certificate: Option<String>,
+    /// The answer, if Holdfast gives it itself.
+    pub status: Option<u16>,
+    /// Why it is that answer, or why the request is not looked at.
+    pub cause: Option<String>,
+    /// The rule that wins.
+    pub winner: Option<Candidate>,
+    /// The other rules of the site that take the path.
+    pub losers: Vec<Candidate>,
+    /// The site's and the winner's policies, in the order in which they run.
+    pub policies: Vec<serde_json::Value>,
+    /// Where the winner sends it.
+    pub backends: Vec<Destination>,
+    /// The problems of the objects that name its host.
+    pub problems: Vec<Problem>,
+}
+
+/// A rule whose path takes the request.
+#[derive(Debug, Serialize)]
+pub struct Candidate {
+    /// The object that it comes from.
+    pub source: Source,
+    /// Its path.
+    pub path: PathMatch,
+    /// Why it wins or loses.
+    pub why: String,
+}
+
+/// One backend of a rule.
+#[derive(Debug, Serialize)]
+pub struct Destination {
+    /// The Service, as `namespace/name:port`.
+    pub service: String,
+    /// Its share of the rule's requests.
+    pub weight: u32,
+    /// Its addresses, or its DNS name.
+    pub endpoints: Vec<String>,
+    /// The policies of this share alone.
+    pub policies: Vec<serde_json::Value>,
+}
+
+/// Ingresses and each Gateway have addresses of their own, which a URL does not tell apart. So
+/// unless the request names a Gateway, the way that fits its host best is explained.
+pub(crate) fn explain(translation: &Translation, request: &Request) -> Explanation {
+    let config = &translation.config;
+    let gateways = translation
+        .verdicts
+        .gateways_on(request.port)
+        .filter_map(|(gateway, port)| {
+            let protocol = config.get::<Listener>(&port.to_string())?.protocol;
+            let fits = matches!(protocol, Protocol::Http { .. }) != request.tls
+                && request.gateway.as_ref().is_none_or(|it| it == gateway);
+            let name = protocol.table().filter(|_| fits)?.clone();
+            Some(Explanation {
+                gateway: Some(gateway.source(Gateway::KIND)),
+                ..Table { config, name }.explain(request)
+            })
+        });
+    let name = ingress_table();
+    let ingress = request
+        .gateway
+        .is_none()
+        .then(|| Table { config, name }.explain(request));
+    let mut all: Vec<Explanation> = ingress.into_iter().chain(gateways).collect();
+    all.sort_by_key(|it| {
+        (
+            !it.is_routed(),
+            it.site.is_none(),
+            it.site == Some(HostMatch::Any),
+        )
+    });
+    let mut all = all.into_iter();
+    let Some(mut best) = all.next() else {
+        let cause = "the Gateway has no listener for this port and scheme";
+        return Explanation {
+            cause: Some(cause.to_owned()),
+            ..Explanation::default()
+        };
+    };
+    best.other_gateways = all
+        .filter(Explanation::is_routed)
+        .filter_map(|it| it.gateway)
+        .collect();
+    best
+}
+
+impl Explanation {
+    fn is_routed(&self) -> bool {
+        self.winner.is_some() || !self.backends.is_empty()
+    }
+
+    fn answered(self, status: u16, cause: &str) -> Self {
+        Self {
+            status: Some(status),
+            cause: Some(cause.to_owned()),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Gateways in a cluster: their Services, their status, and CRDs that come late.
+
+use anyhow::{Context, Result, ensure};
+use holdfast_testkit::gateway::{class, gateway, object, route, to};
+use holdfast_testkit::{
+    Cluster, Replica, Signal, cluster, eventually, isolated, objects, process, throughout,
+};
+use serde_json::{Value, json};
+
+use super::port;
+use crate::support::{Installation, QUIET, await_holder, backends};
+
+fn http_gateway(name: &str) -> Value {
+    gateway(
+        name,
+        json!([{"name": "http", "port": 80, "protocol": "HTTP"}]),
+    )
+}
+
+/// Waits until the condition of a type, in the part of the status at `pointer`, has this reason.
+async fn await_reason(
+    cluster: &Cluster,
+    of: &Value,
+    pointer: &str,
+    kind: &str,
+    reason: &str,
+) -> Result<Value> {
+    eventually(&format!("{kind} is {reason}"), async || {
+        let stored = cluster.get(of).await?;
+        let found = condition(&stored, pointer, kind)?;
+        ensure!(found["reason"] == reason, "{found}");
+        ensure!(found["observedGeneration"] == stored["metadata"]["generation"]);
+        Ok(stored)
+    })
+    .await
+}
+
+fn condition<'a>(object: &'a Value, pointer: &str, kind: &str) -> Result<&'a Value> {
+    let all = object["status"]
+        .pointer(&format!("{pointer}/conditions"))
+        .and_then(Value::as_array);
+    let found = all.into_iter().flatten().find(|it| it["type"] == kind);
+    found.with_context(|| format!("there is no {kind} in {}", object["status"]))
+}
+
+async fn services(cluster: &Cluster) -> Result<Vec<Value>> {
+    let path = format!(
+        "/api/v1/namespaces/{}/services?labelSelector=gateway.holdfast.dev/model",
+        cluster::NAMESPACE
+    );
+    let list: Value = cluster
+        .client()
+        .request(http::Request::get(path).body(Vec::new())?)
+        .await?;
+    Ok(list["items"].as_array().cloned().unwrap_or_default())
+}
+
+async fn service_of(cluster: &Cluster, gateway: &str) -> Result<Value> {
+    let label =
+        |it: &Value| it["metadata"]["labels"]["gateway.networking.k8s.io/gateway-name"] == gateway;
+    let mut service = services(cluster)
+        .await?
+        .into_iter()
+        .find(label)
+        .context("it has no Service")?;
+    (service["apiVersion"], service["kind"]) = (json!("v1"), json!("Service"));
+    Ok(service)
+}
+
+/// What a request to a Gateway's Service would get.
+async fn outcome(cluster: &Cluster, replica: &Replica, gateway: &str) -> Result<String> {
+    let inner = service_of(cluster, gateway).await?["spec"]["ports"][0]["targetPort"].as_u64();
+    let target = port(replica, inner.context("it has no port")?.try_into()?);
+    Ok(target.get("a.test", "/").await?.outcome())
+}
+
+async fn start_with_model() -> Result<Installation> {
+    let installation = Installation::start().await?;
+    let mut model = objects::in_namespace(cluster::NAMESPACE, objects::service("holdfast"));
+    model["spec"]["selector"] = json!({"app": "holdfast"});
+    installation.cluster.apply([model]).await?;
+    installation.cluster.grant_gateway_api().await?;
+    Ok(installation)
+}
+
+#[test]
+fn late_crds_are_taken_up_and_two_gateways_on_one_port_stay_apart() {
+    isolated(async {
+        let installation = start_with_model().await?;
+        let cluster = &installation.cluster;
+        let launch = installation
+            .launch("a")?
+            .flag("publish-service", "holdfast/holdfast");
+        let mut replica = launch.flag("gateway-api", "on").start().await?;
+        let _site = installation.add_site("site").await?;
+        replica.await_route("site.test", "/", "site").await?;
+
+        cluster.install_gateway_api().await?;
+        let (_echoes, all) = backends(&["one", "two"]).await?;
+        cluster.apply(all).await?;
+        let mut addresses = Vec::new();
+        for name in ["one", "two"] {
+            let route = route(
+                "HTTPRoute",
+                name,
+                name,
+                "",
+                json!([{"backendRefs": to(name)}]),
+            );
+            cluster.apply([http_gateway(name), route.clone()]).await?;
+            await_reason(cluster, &route, "/parents/0", "Accepted", "Accepted").await?;
+            let stored =
+                await_reason(cluster, &http_gateway(name), "", "Programmed", "Programmed").await?;
+            let service = service_of(cluster, name).await?;
+            ensure!(stored["status"]["addresses"][0]["value"] == service["spec"]["clusterIP"]);
+            ensure!(service["spec"]["selector"]["app"] == "holdfast");
+            ensure!(outcome(cluster, &replica, name).await? == name);
+            addresses.push(service["spec"]["clusterIP"].clone());
+        }
+        ensure!(addresses[0] != addresses[1]);
+        let stored = await_reason(cluster, &class(), "", "Accepted", "Accepted").await?;
+        ensure!(
+            stored["status"]["supportedFeatures"]
+                .to_string()
+                .contains("HTTPRouteCORS")
+        );
+
+        // A Service that is deleted comes back, and one whose Gateway went unseen is removed.
+        cluster.delete([service_of(cluster, "one").await?]).await?;
+        eventually("the Service is back", async || {
+            service_of(cluster, "one").await
+        })
+        .await?;
+        replica.terminate().await?;
+        cluster.delete([http_gateway("two")]).await?;
+        replica.restart().await?;
+        let orphan = route("HTTPRoute", "two", "two", "", json!([]));
+        eventually("nothing of the second is left", async || {
+            ensure!(services(cluster).await?.len() == 1);
+            ensure!(cluster.get(&orphan).await?["status"]["parents"] == json!([]));
+            Ok(())
+        })
+        .await?;
+        ensure!(outcome(cluster, &replica, "one").await? == "one");
+        Ok(())
+    });
+}
+
+#[test]
+fn status_follows_grants_leaves_others_alone_and_then_rests() {
+    isolated(async {
+        let installation = start_with_model().await?;
+        let cluster = &installation.cluster;
+        cluster.install_gateway_api().await?;
+        let (_echoes, all) = backends(&["far"]).await?;
+        cluster.apply([objects::namespace("other")]).await?;
+        cluster
+            .apply(all.into_iter().map(|it| objects::in_namespace("other", it)))
+            .await?;
+        let far = json!([{"backendRefs": [{"name": "far", "namespace": "other", "port": 80}]}]);
+        let shop = route("HTTPRoute", "shop", "edge", "", far);
+        cluster.apply([http_gateway("edge"), shop.clone()]).await?;
+        let foreign = json!({"controllerName": "example.test/other", "parentRef": {"name": "edge"}, "conditions": []});
+        cluster
+            .patch_status(&shop, json!({"parents": [foreign]}))
+            .await?;
+
+        let with_model =
+            |it: holdfast_testkit::Launch| it.flag("publish-service", "holdfast/holdfast");
+        let replica = with_model(installation.launch("a")?).start().await?;
+        await_reason(
+            cluster,
+            &shop,
+            "/parents/1",
+            "ResolvedRefs",
+            "RefNotPermitted",
+        )
+        .await?;
+        cluster.await_warning("shop", "no ReferenceGrant").await?;
+        let grant = object(
+            "ReferenceGrant",
+            "all",
+            json!({
+                "from": [{"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "namespace": "default"}],
+                "to": [{"group": "", "kind": "Service"}],
+            }),
+        );
+        cluster
+            .apply([objects::in_namespace("other", grant)])
+            .await?;
+        let stored =
+            await_reason(cluster, &shop, "/parents/1", "ResolvedRefs", "ResolvedRefs").await?;
+        ensure!(stored["status"]["parents"][0] == foreign);
+        let edge = await_reason(
+            cluster,
+            &http_gateway("edge"),
+            "",
+            "Programmed",
+            "Programmed",
+        )
+        .await?;
+        ensure!(edge["status"]["listeners"][0]["attachedRoutes"] == 1);
+        ensure!(outcome(cluster, &replica, "edge").await? == "far");
+
+        let writes = || {
+            Ok::<_, anyhow::Error>(
+                cluster
+                    .writes()?
+                    .iter()
+                    .filter(|it| it.resource != "leases")
+                    .count(),
+            )
+        };
+        let before = writes()?;
+        throughout(QUIET, "nothing more is written", async || {
+            ensure!(writes()? <= before + 1, "{:?}", cluster.writes()?);
+            Ok(())
+        })
+        .await
+    });
+}
+
+#[test]
+fn programmed_waits_for_the_slowest_replica() {
+    isolated(async {
+        let installation = start_with_model().await?;
+        let cluster = &installation.cluster;
+        cluster.install_gateway_api().await?;
+        let mut replicas = Vec::new();
+        for (identity, ip) in [("a", "127.0.0.2"), ("b", "127.0.0.3")] {
+            let launch = installation
+                .launch(identity)?
+                .flag("publish-service", "holdfast/holdfast");
+            replicas.push(launch.serving_on(ip.parse()?).start().await?);
+        }
+        let follower = 1 - await_holder(&replicas).await?;
+        await_reason(cluster, &class(), "", "Accepted", "Accepted").await?;
+
+        // The replica stays connected, and its HAProxy applies nothing.
+        let haproxy = replicas[follower].status().await?.haproxy()?;
+        let signal = |signal| process::send_signal(haproxy.master_pid, signal);
+        signal(Signal::SIGSTOP)?;
+        cluster.apply([http_gateway("edge")]).await?;
+        throughout(QUIET, "the Gateway is not programmed", async || {
+            let stored = cluster.get(&http_gateway("edge")).await?;
+            ensure!(condition(&stored, "", "Programmed").map_or(true, |it| it["status"] != "True"));
+            Ok(())
+        })
+        .await?;
+        signal(Signal::SIGCONT)?;
+        await_reason(
+            cluster,
+            &http_gateway("edge"),
+            "",
+            "Programmed",
+            "Programmed",
+        )
+        .await?;
+        for replica in &replicas {
+            ensure!(outcome(cluster, replica, "edge").await? == "404");
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,122 @@
+//! Gateway API for tests. Its CRDs here have no schema, so they need no download and set no default.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{Cluster, chart, eventually, objects};
+
+const GROUP: &str = "gateway.networking.k8s.io";
+
+impl Cluster {
+    /// Adds the rights that the chart grants with Gateway API turned on.
+    pub async fn grant_gateway_api(&self) -> Result<()> {
+        let mut rights = chart::render(&json!({"gatewayAPI": {"enabled": true}}))?;
+        rights.retain(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1");
+        self.apply(rights).await
+    }
+
+    /// Installs the CRDs and our class. As in older releases, ReferenceGrant has only `v1beta1`.
+    pub async fn install_gateway_api(&self) -> Result<()> {
+        for (kind, plural) in [
+            ("Gateway", "gateways"),
+            ("HTTPRoute", "httproutes"),
+            ("GRPCRoute", "grpcroutes"),
+            ("TLSRoute", "tlsroutes"),
+            ("BackendTLSPolicy", "backendtlspolicies"),
+            ("ReferenceGrant", "referencegrants"),
+            ("GatewayClass", "gatewayclasses"),
+        ] {
+            let crd = crd(kind, plural);
+            self.apply([crd.clone()]).await?;
+            let path = format!("/apis/{GROUP}/{}/{plural}", version(kind));
+            eventually("the CRD is served", async || {
+                let list = http::Request::get(&path).body(Vec::new())?;
+                Ok(self.client().request_text(list).await?)
+            })
+            .await?;
+        }
+        eventually("the class is stored", async || self.apply([class()]).await).await
+    }
+}
+
+fn version(kind: &str) -> &'static str {
+    if kind == "ReferenceGrant" {
+        "v1beta1"
+    } else {
+        "v1"
+    }
+}
+
+fn crd(kind: &str, plural: &str) -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{plural}.{GROUP}"),
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": GROUP,
+            "names": {"kind": kind, "plural": plural},
+            "scope": if kind == "GatewayClass" { "Cluster" } else { "Namespaced" },
+            "versions": [{
+                "name": version(kind),
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
+
+/// An object of Gateway API in the namespace `default`.
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    let mut object = objects::object(&format!("{GROUP}/{}", version(kind)), kind, name);
+    object["spec"] = spec;
+    object
+}
+
+/// Our GatewayClass.
+pub fn class() -> Value {
+    let mut class = object(
+        "GatewayClass",
+        objects::CLASS,
+        json!({"controllerName": "holdfast.dev/controller"}),
+    );
+    class["metadata"] = json!({"name": objects::CLASS});
+    class
+}
+
+/// A Gateway of our class.
+pub fn gateway(name: &str, listeners: Value) -> Value {
+    object(
+        "Gateway",
+        name,
+        json!({"gatewayClassName": objects::CLASS, "listeners": listeners}),
+    )
+}
+
+/// A route of one Gateway. An empty host stands for all.
+pub fn route(kind: &str, name: &str, gateway: &str, host: &str, rules: Value) -> Value {
+    let hosts = Vec::from_iter(Some(host).filter(|it| !it.is_empty()));
+    object(
+        kind,
+        name,
+        json!({"parentRefs": [{"name": gateway}], "hostnames": hosts, "rules": rules}),
+    )
+}
+
+/// The `backendRefs` for port 80 of one Service.
+pub fn to(service: &str) -> Value {
+    json!([{"name": service, "port": 80}])
+}
+
+/// The `filters` that set one header on the request and on the response.
+pub fn marking(name: &str, value: &str) -> Value {
+    let edits = json!({"set": [{"name": name, "value": value}]});
+    json!([
+        {"type": "RequestHeaderModifier", "requestHeaderModifier": edits},
+        {"type": "ResponseHeaderModifier", "responseHeaderModifier": edits},
+    ])
+}
