@@ -264,6 +264,7 @@ spec:
             - --lease-name=holdfast
             - --state-dir=/var/lib/holdfast/state
             - --ingress-class=holdfast
+            - --gateway-api=off
             - --webhook-names=holdfast-webhook.holdfast.svc
             - --webhook-configuration=holdfast
           env:

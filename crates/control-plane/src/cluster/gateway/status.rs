@@ -53,7 +53,7 @@ impl Status<'_> {
         if verdict.is_some_and(|it| !it.is_on(meta)) {
             return None;
         }
-        let old: Value = serde_json::from_str(object.status()?).ok()?;
+        let old: Value = serde_json::from_str(object.status()?).unwrap_or_default();
         let mut new = match (object, verdict) {
             (GatewayObject::Class(_), Some(verdict)) => json!({
                 "conditions": self.conditions(&old, &verdict.conditions, meta),

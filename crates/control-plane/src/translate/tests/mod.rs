@@ -1,5 +1,7 @@
 //! Golden cases, and the property that following changes equals translating from scratch.
 
+mod gateway;
+
 use std::{fmt::Write, sync::LazyLock};
 
 use holdfast_common::{Entry, content_id, model::Certificate};
@@ -15,7 +17,7 @@ use crate::{
 
 #[test]
 fn golden_cases() {
-    insta::glob!("../../testdata", "*.yaml", |path| {
+    insta::glob!("../../../testdata", "*.yaml", |path| {
         let manifests = Manifests::read(&[path.to_owned()]);
         assert_eq!(manifests.errors, []);
         let Translation {
@@ -29,7 +31,7 @@ fn golden_cases() {
             writeln!(text, "{:?}: {problem}", problem.reason).unwrap();
         }
         let name = path.file_stem().unwrap().to_str().unwrap();
-        insta::with_settings!({snapshot_path => "../../testdata", prepend_module_to_snapshot => false, snapshot_suffix => "", omit_expression => true}, {
+        insta::with_settings!({snapshot_path => "../../../testdata", prepend_module_to_snapshot => false, snapshot_suffix => "", omit_expression => true}, {
         insta::assert_snapshot!(name, text);
         });
     });
@@ -124,8 +126,7 @@ fn update() -> impl Strategy<Value = Update> {
     // A Secret that goes bad is left out: what is served then depends on history, by design.
     let secret =
         (select(&["c0", "c1"][..]), 0..2_usize).prop_map(|(name, which)| tls_secret(name, which));
-    let any_object =
-        prop_oneof![12 => ingress(), 4 => service, 4 => slice, 3 => secret, 1 => class];
+    let any_object = prop_oneof![12 => ingress(), 4 => service, 4 => slice, 3 => secret, 1 => class, 16 => gateway::any_object()];
     (any_object, prop::bool::weighted(0.25)).prop_map(|(object, removes)| match removes {
         true => Update::Remove(object.id()),
         false => Update::Put(object),
@@ -170,16 +171,17 @@ impl Follower {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default()
+        cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default()
     })]
 
     #[test]
     fn following_changes_equals_translating_from_scratch(
         batches in prop::collection::vec(prop::collection::vec(update(), 1..4), 1..30),
         nginx_compat: bool,
+        has_model: bool,
         takeover: prop::sample::Index,
     ) {
-        let settings = Settings { nginx_compat, ..Settings::default() };
+        let settings = Settings { nginx_compat, ..gateway::settings(has_model) };
         let mut follower = Follower::new(Objects::standalone(), &settings, Config::default());
         let mut earlier = Vec::new();
         for batch in batches {
@@ -192,10 +194,12 @@ proptest! {
         let successor = Follower::new(follower.objects, &settings, takeover.get(&earlier).clone());
         prop_assert_eq!(successor.translator.translation(), &last);
 
-        // Once the Ingresses are gone, nothing of them is left in the bookkeeping.
+        // Once the objects are gone, nothing of them is left in the bookkeeping.
         let mut successor = successor;
-        let all: Vec<Object> = successor.objects.ingresses.values().cloned().map(Object::Ingress).collect();
-        let left = successor.apply(all.iter().map(|it| Update::Remove(it.id()))).config.len();
+        let ingresses = successor.objects.ingresses.keys().cloned().map(ObjectId::named::<Ingress>);
+        let all: Vec<ObjectId> = ingresses.chain(successor.objects.gateway.ids().cloned()).collect();
+        let left = successor.apply(all.into_iter().map(Update::Remove)).config.len();
+        prop_assert_eq!(&successor.translator.translation().verdicts, &Default::default());
         prop_assert_eq!(left, usize::from(nginx_compat));
         prop_assert_eq!(successor.translator.claims.len(), left);
         prop_assert!(successor.translator.problems.is_empty());
