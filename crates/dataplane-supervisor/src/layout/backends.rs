@@ -80,7 +80,10 @@ impl Backends {
     fn lower(&mut self, backend: &Backend, layout: &mut Layout) {
         let resource = Resource::Backend(backend.name.clone());
         put(&mut layout.resources, resource, Some(&profile::of(backend)));
-        let (files, options) = self.options(backend);
+        let (mut files, options) = self.options(backend);
+        let addresses = self.addresses(&backend.endpoints).into_iter();
+        // HAProxy loads only the files that a server names, so others would be missing after a reload.
+        files.retain(|_| addresses.len() > 0);
         self.set_files(&backend.name, files, layout);
         // A server cannot be edited, so one with other options is another server.
         let variant = match options.as_str() {
@@ -96,7 +99,6 @@ impl Backends {
             }
             (format!("{ip}:{port}{variant}").into(), arguments)
         };
-        let addresses = self.addresses(&backend.endpoints).into_iter();
         set_servers(&backend.name, &addresses.map(server).collect(), layout);
     }
 

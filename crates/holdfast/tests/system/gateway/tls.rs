@@ -3,11 +3,11 @@
 use anyhow::ensure;
 use holdfast_testkit::gateway::{gateway, object, route, to};
 use holdfast_testkit::{
-    Certificate, Echo, Target, certificate, echo, eventually, isolated, namespace, objects,
+    Certificate, Echo, Launch, Target, certificate, echo, eventually, isolated, namespace, objects,
 };
 use serde_json::{Value, json};
 
-use crate::support::{backends, serve};
+use crate::support::{BINARY, backends, serve};
 
 fn authority(name: &str, certificate: &Certificate) -> Value {
     let mut map = objects::object("v1", "ConfigMap", name);
@@ -83,7 +83,7 @@ fn a_backend_policy_checks_the_backend_and_never_falls_back_to_plain_text() {
                 "validation": {"hostname": "db.test", "caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "ca"}]},
             })),
         ]);
-        let (manifests, replica) = serve(all).await?;
+        let (manifests, mut replica) = serve(all).await?;
         let before = replica.status().await?.haproxy()?;
         let target = super::port(&replica, 8000);
         ensure!(target.get("a.test", "/").await?.status == 500);
@@ -97,6 +97,22 @@ fn a_backend_policy_checks_the_backend_and_never_falls_back_to_plain_text() {
             .await?;
         }
         ensure!(replica.status().await?.haproxy()? == before, "it reloaded");
+
+        // A start that finds no endpoint must not lose the authority that the first one will need.
+        manifests.write("z.yaml", [objects::endpoint_slice("db", &[])])?;
+        replica.terminate().await?;
+        let replica = Launch::manifests(BINARY, manifests.path()).start().await?;
+        manifests.remove("z.yaml")?;
+        eventually("the endpoint is used", async || {
+            ensure!(target.get("a.test", "/").await?.outcome() == "db");
+            Ok(())
+        })
+        .await?;
+        ensure!(
+            !replica.log().contains("a command failed"),
+            "{}",
+            replica.log()
+        );
         Ok(())
     });
 }
