@@ -16,7 +16,7 @@ pub struct Settings {
     pub default_certificate: Option<ObjectName>,
     /// Whether an ExternalName may lead to a loopback or link-local address.
     pub allow_local_external_names: bool,
-    /// Whether annotations may name Secrets and ConfigMaps of other namespaces.
+    /// Whether annotations may name objects of other namespaces, and routes an ExternalName.
     pub allow_cross_namespace: bool,
     /// Whether an Ingress with a snippet is served without it, rather than closed.
     pub ignore_snippets: bool,

@@ -22,6 +22,13 @@ spec:
   rules:
     - matches: [{method: {method: Get}}]
       backendRefs: [{name: web, namespace: default, port: 80}, {name: secret, namespace: default, port: 80}]
+    - matches: [{method: {service: Alias}}]
+      backendRefs: [{name: alias, port: 80}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: alias, namespace: team}
+spec: {type: ExternalName, externalName: secret.default.svc}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute

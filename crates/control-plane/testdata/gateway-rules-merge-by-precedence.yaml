@@ -14,6 +14,9 @@ spec:
   hostnames: [a.test, a.example]
   rules:
     - backendRefs: [{name: web, port: 80}]
+      filters:
+        - type: RequestHeaderModifier
+          requestHeaderModifier: {set: [{name: X-B, value: first}, {name: x-b, value: second}]}
     - matches: [{path: {type: RegularExpression, value: "/a)|(b"}}]
     - matches: [{path: {value: /framed}}]
       filters: [{type: RequestHeaderModifier, requestHeaderModifier: {remove: [Content-Length]}}]

@@ -26,8 +26,9 @@ gatewayAPI:
   controllerName: holdfast.dev/controller
   # It needs Gateway API's CRDs in the cluster.
   createClass: true
-  # For every Gateway's Service. They win over those that a Gateway asks for.
-  serviceAnnotations: {}
+  # For every Gateway's Service. They win over those that a Gateway asks for. Those of
+  # service.annotations are not passed on, so where there are any this must be set, if only to {}.
+  serviceAnnotations: null
 
 # Empty means all. Otherwise the rights to these namespaces come from Roles.
 watchNamespaces: []

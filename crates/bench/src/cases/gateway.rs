@@ -16,7 +16,7 @@ use crate::probe::{Front, Proof};
 use crate::routes::Route;
 
 const ROUTES: u32 = 3_000;
-const PORT: u16 = 8000;
+const PORT: u16 = 8100;
 const MARK: &str = "x-route";
 const FLIPS: u32 = 100;
 const FLIP_PERIOD: Duration = Duration::from_millis(200);

@@ -14,7 +14,10 @@ use crate::{
     ObjectName, Problem, Settings, Translation,
     objects::{Input, Objects, Touched},
     publish::Publisher,
-    resource::{Ingress, Kind, ObjectId},
+    resource::{
+        Ingress, Kind, ObjectId,
+        gateway::{Gateway, GatewayClass, Namespace},
+    },
 };
 
 /// The holder's work. Dropping it ends every write.
@@ -138,9 +141,16 @@ impl Leading {
         changed: Vec<ObjectId>,
     ) {
         let all = touched.contains(&Input::Classes);
-        let is_long = all || self.publisher.translation().is_none();
+        let has_many_readers = |input: &Input| match input {
+            Input::Gateway(id) => {
+                [GatewayClass::KIND, Gateway::KIND, Namespace::KIND].contains(&id.kind)
+            }
+            input => matches!(input, Input::Grants(_)),
+        };
+        let is_long =
+            all || touched.iter().any(has_many_readers) || self.publisher.translation().is_none();
         let mut publish = || self.publisher.publish(objects, settings, touched);
-        // A render from scratch must not keep the Lease's renewals from their thread.
+        // A long render must not keep the Lease's renewals from their thread.
         let published = if is_long {
             tokio::task::block_in_place(publish)
         } else {

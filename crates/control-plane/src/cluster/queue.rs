@@ -1,6 +1,9 @@
 //! Paces the holder's writes, and retries those that fail.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
 
 use holdfast_certs::api::{CallError, Complaint};
 use tokio::time::{Instant, sleep_until};
@@ -12,11 +15,18 @@ pub(super) const PACE: Duration = Duration::from_millis(10);
 /// A route is live before its status says so, and the write keeps out of its way.
 const HEAD_START: Duration = Duration::from_millis(50);
 
+/// The least time between two tries at writes that were refused.
+const RETRY: Duration = Duration::from_secs(1);
+
 /// The objects that may need a write. Each is in it once, however often it changes.
 pub(super) struct Queue<K> {
     keys: BTreeSet<K>,
     last: Option<K>,
     next_write: Instant,
+    /// A refusal may be about one object alone, so these wait apart and hold up no other.
+    refused: VecDeque<K>,
+    next_retry: Instant,
+    is_retry: bool,
     backoff: Backoff,
     complaint: Complaint,
 }
@@ -27,6 +37,9 @@ impl<K: Ord + Clone> Queue<K> {
             keys: BTreeSet::new(),
             last: None,
             next_write: Instant::now(),
+            refused: VecDeque::new(),
+            next_retry: Instant::now(),
+            is_retry: false,
             backoff: Backoff::default(),
             complaint,
         }
@@ -39,39 +52,93 @@ impl<K: Ord + Clone> Queue<K> {
         self.keys.insert(key);
     }
 
-    /// Waits for the next turn. It goes round, so one that always fails holds up no other.
+    /// Waits for the next turn. It goes round, so one that keeps changing holds up no other.
     pub(super) async fn next(&mut self) -> K {
+        loop {
+            let due = match (self.keys.is_empty(), self.refused.is_empty()) {
+                (true, true) => return std::future::pending().await,
+                (true, false) => self.next_write.max(self.next_retry),
+                (false, _) => self.next_write,
+            };
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            if let Some(key) = self.take() {
+                return key;
+            }
+        }
+    }
+
+    fn take(&mut self) -> Option<K> {
+        self.is_retry = !self.refused.is_empty() && self.next_retry <= Instant::now();
+        if self.is_retry {
+            return self.refused.pop_front();
+        }
         let after = |last: &K| self.keys.range(last..).find(|key| *key != last);
-        let Some(key) = self
+        let key = self
             .last
             .as_ref()
             .and_then(after)
-            .or(self.keys.first())
-            .cloned()
-        else {
-            return std::future::pending().await;
-        };
-        if self.next_write > Instant::now() {
-            sleep_until(self.next_write).await;
-        }
+            .or(self.keys.first())?
+            .clone();
         self.keys.remove(&key);
-        self.last.insert(key).clone()
+        Some(self.last.insert(key).clone())
     }
 
     pub(super) fn written(&mut self, key: K, result: Result<(), &CallError>) {
         let mut pause = PACE;
-        match result {
+        match result.map_err(|error| (error, error.code())) {
             // If it is gone or has changed, the watch says so.
-            Err(error) if !matches!(error.code(), Some(404 | 409)) => {
+            Ok(()) | Err((_, Some(404 | 409))) => {
+                if self.is_retry {
+                    self.keys.extend(self.refused.drain(..));
+                }
+                if self.refused.is_empty() {
+                    self.complaint.clear();
+                }
+                self.backoff = Backoff::default();
+            }
+            Err((error, Some(400..429))) => {
+                self.complaint.raise(error);
+                if self.is_retry || self.refused.is_empty() {
+                    self.next_retry = Instant::now() + RETRY;
+                }
+                if !self.refused.contains(&key) {
+                    self.refused.push_back(key);
+                }
+            }
+            Err((error, _)) => {
                 self.complaint.raise(error);
                 self.keys.insert(key);
                 pause += self.backoff.next();
             }
-            _ => {
-                self.complaint.clear();
-                self.backoff = Backoff::default();
-            }
         }
         self.next_write = Instant::now() + pause;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn refused_writes_hold_up_no_other_and_return_together() {
+        let status = kube::core::Status::failure("", "").with_code(403);
+        let refusal = CallError::from(kube::Error::Api(Box::new(status)));
+        let mut queue = Queue::new(Complaint::new("write".to_owned(), "patch"));
+        (0..20).for_each(|key| queue.push(key));
+        for _ in 0..20 {
+            let key = queue.next().await;
+            queue.written(key, Err(&refusal));
+        }
+        let began = Instant::now();
+        queue.push(99);
+        assert_eq!((queue.next().await, began.elapsed()), (99, HEAD_START));
+        queue.written(99, Ok(()));
+        for expected in 0..20 {
+            assert_eq!(queue.next().await, expected);
+            queue.written(expected, Ok(()));
+        }
+        assert!(began.elapsed() < RETRY * 2);
     }
 }

@@ -69,7 +69,7 @@ impl Skeleton {
             };
             section(&format!("frontend {name} from frontends"), frontend.lines())
         };
-        let mut text = global(environment, settings);
+        let mut text = global(environment, settings, frame);
         text += &section("defaults frontends", FRONTEND_DEFAULTS);
         text += &section("defaults tcp-frontends", ["mode tcp", "timeout client 1h"]);
         text += &backends(environment.release);
@@ -128,11 +128,21 @@ fn backends(release: Release) -> String {
     text
 }
 
-fn global(environment: &Environment, settings: &Settings) -> String {
+fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> String {
     let threads = settings
         .threads
         .map_or(environment.limits.threads, u32::from);
     let connections = environment.connections(settings);
+    // An older HAProxy resumes a cached session on any port, whatever that port asks of clients.
+    let checks_clients = frame
+        .listeners
+        .values()
+        .any(|it| it.protocol.clients().is_some());
+    let sessions = if checks_clients && environment.release < Release(3, 4) {
+        0
+    } else {
+        4096
+    };
     let mut lines = vec![
         format!("nbthread {threads}"),
         format!("maxconn {connections}"),
@@ -152,7 +162,7 @@ fn global(environment: &Environment, settings: &Settings) -> String {
         // Each thread keeps the buffers of some forty requests, and so seldom calls the allocator.
         "tune.memory.hot-size 4194304".to_owned(),
         // Only clients that take no session ticket need this cache, which is allocated up front.
-        "tune.ssl.cachesize 4096".to_owned(),
+        format!("tune.ssl.cachesize {sessions}"),
         "ssl-default-bind-options ssl-min-ver TLSv1.2".to_owned(),
         "ssl-default-bind-ciphers ECDHE+AESGCM:ECDHE+CHACHA20".to_owned(),
         "ssl-load-extra-files none".to_owned(),

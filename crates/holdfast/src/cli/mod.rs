@@ -94,7 +94,7 @@ pub(crate) struct RoutingFlags {
     /// Lets an ExternalName Service lead to a loopback or link-local address
     #[arg(long)]
     pub(crate) allow_local_external_names: bool,
-    /// Lets annotations name Secrets and ConfigMaps of other namespaces
+    /// Lets annotations name Secrets and ConfigMaps of other namespaces, and Gateway API's routes name an ExternalName
     #[arg(long)]
     pub(crate) allow_cross_namespace: bool,
     /// Serves an Ingress that has a snippet or ModSecurity without it, instead of answering 503

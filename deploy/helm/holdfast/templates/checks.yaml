@@ -17,6 +17,9 @@
 {{- if and .Values.shard.name (not .Values.shard.ring) }}
   {{- fail "shard.name: it needs shard.ring" }}
 {{- end }}
+{{- if and .Values.gatewayAPI.enabled .Values.service.annotations (kindIs "invalid" .Values.gatewayAPI.serviceAnnotations) }}
+  {{- fail "gatewayAPI.serviceAnnotations: Gateways do not inherit service.annotations; list those that they need, such as for an internal load balancer or the PROXY protocol, or set {}" }}
+{{- end }}
 {{- if and .Values.shard.ring .Values.gatewayAPI.enabled }}
   {{- fail "gatewayAPI.enabled: a shard serves only Ingresses" }}
 {{- end }}

@@ -28,7 +28,10 @@ const MOST_ENTRIES: usize = 16;
 pub(super) enum Reach<'a> {
     /// At these addresses, on the ports as they are written.
     Directly(Vec<Address>),
-    Through(&'a OwnService),
+    /// With the cause, if the Service could not be brought up to date.
+    Through(&'a OwnService, Option<String>),
+    /// Its class does not exist.
+    Nowhere,
     /// Its Service is missing, for this cause.
     NotYet(String),
 }
@@ -62,6 +65,18 @@ impl Status<'_> {
             (GatewayObject::Gateway(gateway), Some(verdict)) => {
                 self.gateway(gateway, verdict, &old, &reach(&meta.object_name()))
             }
+            (GatewayObject::Gateway(_), None) => {
+                let was_ours = items(&old["conditions"])
+                    .iter()
+                    .any(|it| it["message"] == self.signature());
+                if !was_ours || !matches!(reach(&meta.object_name()), Reach::Nowhere) {
+                    return None;
+                }
+                let gone = ["Accepted", "Programmed"].map(|kind| {
+                    Condition::new(kind, false, "Pending", "its GatewayClass does not exist")
+                });
+                json!({"addresses": [], "listeners": [], "conditions": self.conditions(&old, &gone, meta)})
+            }
             (GatewayObject::Route(_, route), _) => {
                 let parts = verdict.iter().flat_map(|it| &it.parts);
                 let own = parts.filter_map(|part| {
@@ -84,6 +99,11 @@ impl Status<'_> {
         let fields = new.as_object_mut()?;
         fields.retain(|key, value| items(value) != items(&old[key]));
         (!fields.is_empty()).then_some(new)
+    }
+
+    /// Tells a Gateway that was ours from another controller's, once its class is gone.
+    fn signature(&self) -> String {
+        format!("it is served by {}", self.controller)
     }
 
     /// A list that several controllers share. Theirs keep their places, and so do ours.
@@ -165,12 +185,16 @@ impl Status<'_> {
         }
         let mut addresses = match reach {
             Reach::Directly(addresses) => addresses.clone(),
-            Reach::Through(own) => own.service.addresses(),
-            Reach::NotYet(_) => Vec::new(),
+            Reach::Through(own, _) => own.service.addresses(),
+            Reach::NotYet(_) | Reach::Nowhere => Vec::new(),
         };
         addresses.truncate(MOST_ENTRIES);
         let mut conditions = verdict.conditions.clone();
-        conditions.push(programmed(gateway, &states, reach, &addresses));
+        let mut state = programmed(gateway, &states, reach, &addresses);
+        if state.holds {
+            state.message = self.signature();
+        }
+        conditions.push(state);
         let address = |it: &Address| match &it.ip {
             Some(ip) => json!({"type": "IPAddress", "value": ip}),
             None => json!({"type": "Hostname", "value": it.hostname}),
@@ -202,7 +226,10 @@ impl Status<'_> {
                 not_programmed("Pending", "no replica serves traffic")
             }
             (_, Reach::NotYet(cause)) => not_programmed("Pending", cause),
-            (_, Reach::Through(own)) if !is_led_to(own) => {
+            (_, Reach::Through(own, Some(cause))) if !is_led_to(own) => {
+                not_programmed("Pending", cause)
+            }
+            (_, Reach::Through(own, _)) if !is_led_to(own) => {
                 not_programmed("Pending", "the Gateway's Service lacks the port")
             }
             _ => Condition::met("Programmed"),
@@ -225,7 +252,8 @@ fn programmed(
         _ if !listeners.iter().any(|it| it.holds) => {
             not_programmed("Invalid", "no listener is served")
         }
-        (_, Reach::Through(own)) if addresses.is_empty() => {
+        (_, Reach::Through(_, Some(cause))) => not_programmed("Pending", cause),
+        (_, Reach::Through(own, _)) if addresses.is_empty() => {
             let name = own.service.metadata.object_name();
             not_programmed(
                 "AddressNotAssigned",

@@ -178,19 +178,25 @@ impl Running {
             Task::Service(gateway) => self.service(gateway, &self.writer.cache.read()),
             Task::Status(id) => self.status(id, &self.writer.cache.read()),
         };
-        let Some(write) = write.filter(|_| self.writer.term.is_live()) else {
-            return;
+        let result = match write.filter(|_| self.writer.term.is_live()) {
+            Some(write) => Some(within(CALL_TIMEOUT, write.send(&self.writer.client)).await),
+            None => None,
         };
-        let result = within(CALL_TIMEOUT, write.send(&self.writer.client)).await;
         if let Task::Service(gateway) = &task {
-            self.failures.remove(gateway);
-            if let Err(CallError::Failed(kube::Error::Api(status))) = &result {
+            let old = self.failures.remove(gateway);
+            if let Some(Err(CallError::Failed(kube::Error::Api(status)))) = &result
+                && matches!(status.code, 400 | 403 | 422)
+            {
                 self.failures
                     .insert(gateway.clone(), status.message.clone());
+            }
+            if self.failures.get(gateway) != old.as_ref() {
                 self.push(Task::Status(ObjectId::named::<Gateway>(gateway.clone())));
             }
         }
-        self.queue(&task).written(task, result.as_ref().copied());
+        if let Some(result) = result {
+            self.queue(&task).written(task, result.as_ref().copied());
+        }
     }
 
     fn service(&self, name: &ObjectName, objects: &Objects) -> Option<Write> {
@@ -235,16 +241,23 @@ impl Running {
     }
 
     fn reach<'a>(&self, gateway: &ObjectName, objects: &'a Objects) -> Reach<'a> {
+        let all = &objects.gateway;
+        if objects.is_complete
+            && all
+                .gateway(gateway)
+                .is_some_and(|it| all.class_of(it).is_none())
+        {
+            return Reach::Nowhere;
+        }
         let Some(model) = &self.writer.settings.model else {
             return Reach::Directly(self.writer.addresses.borrow().clone());
         };
         let name = GatewaySettings::service_name(model, gateway);
-        match (
-            objects.gateway.own_service(&name),
-            self.failures.get(gateway),
-        ) {
-            (Some(own), _) => Reach::Through(own),
-            (_, Some(failure)) => Reach::NotYet(format!("Service {name} was refused: {failure}")),
+        let failure = self.failures.get(gateway);
+        let failure = failure.map(|it| format!("Service {name} was refused: {it}"));
+        match (all.own_service(&name), failure) {
+            (Some(own), failure) => Reach::Through(own, failure),
+            (_, Some(failure)) => Reach::NotYet(failure),
             _ if objects.gateway.own_service(model).is_none() => Reach::NotYet(format!(
                 "Service {model}, the model of its own, does not exist"
             )),

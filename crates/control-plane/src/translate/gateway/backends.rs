@@ -13,7 +13,7 @@ use super::{
     rules::{Built, Context},
 };
 use crate::{
-    ObjectName,
+    ObjectName, Reason,
     resource::{
         Kind, PortReference, Reference,
         gateway::{BackendRef, FilterSpec, Gateway, GrpcRoute, TlsRoute},
@@ -63,7 +63,10 @@ impl Context<'_> {
                 None => Target::refusing(self.failure(), weight),
             };
             // One with no weight is loaded too, so that giving it some is a change of the route alone.
-            (built.backends).extend(wish.map(|wish| (wish, Field::Other(field.as_str().into()))));
+            if let Some(wish) = wish {
+                let place = Field::Other(field.as_str().into());
+                (built.backends.entry(target.backend.clone())).or_insert((wish, place));
+            }
             shares.extend((weight > 0).then_some((target, &*spec.filters, field)));
         }
         shares
@@ -82,10 +85,21 @@ impl Context<'_> {
         let mut wish = BackendWish::to(service.clone(), number);
         (wish.locate(self.view))
             .map_err(|(problem, fault)| Refusal::new(field, SERVICE.unusable, problem, fault))?;
-        let port = self
-            .view
-            .service(&service)
-            .and_then(|it| it.port(&wish.port));
+        let found = self.view.service(&service);
+        if found.is_some_and(|it| it.external_name().is_some())
+            && !self.view.settings.allow_cross_namespace
+        {
+            let message = format!(
+                "Service {service} is an ExternalName, which can lead past ReferenceGrants and needs --allow-cross-namespace"
+            );
+            return Err(Refusal::new(
+                field,
+                "RefNotPermitted",
+                Reason::UnusableService,
+                message,
+            ));
+        }
+        let port = found.and_then(|it| it.port(&wish.port));
         wish.upstream.protocol = match (self.kind, port.and_then(|it| it.app_protocol.as_deref())) {
             (TlsRoute::KIND, _) => BackendProtocol::Tcp,
             (GrpcRoute::KIND, _) | (_, Some("kubernetes.io/h2c" | "grpc")) => {
@@ -102,7 +116,10 @@ impl Context<'_> {
             return Ok(Some(wish));
         };
         let client = client_certificate(self.gateway, self.view);
-        let (Ok(mut tls), Ok(client)) = (policy::tls(policy, self.view).0, client) else {
+        let mut known = self.policies.borrow_mut();
+        let tls = known.entry(policy.metadata.object_name());
+        let tls = tls.or_insert_with(|| policy::tls(policy, self.view).0.ok());
+        let (Some(mut tls), Ok(client)) = (tls.clone(), client) else {
             return Ok(None);
         };
         (wish.upstream.secret, tls.client) = client.unzip();

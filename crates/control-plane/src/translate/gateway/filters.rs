@@ -142,15 +142,25 @@ fn edits(spec: &HeaderModifier) -> Result<HeaderEdits, Invalid> {
         ),
         name => Ok(name),
     };
-    let header = |it: &NamedMatch| Ok((name(&it.name)?, HeaderValue::parse(&it.value)?.into()));
+    // Of two entries for one name, the specification keeps the first.
+    let headers = |entries: &[NamedMatch]| {
+        let mut headers: Vec<(HeaderName, Template)> = Vec::new();
+        for entry in entries {
+            let name = name(&entry.name)?;
+            if headers.iter().all(|it| it.0 != name) {
+                headers.push((name, HeaderValue::parse(&entry.value)?.into()));
+            }
+        }
+        Ok(headers)
+    };
     Ok(HeaderEdits {
         remove: spec
             .remove
             .iter()
             .map(|it| name(it))
             .collect::<Result<_, _>>()?,
-        set: spec.set.iter().map(header).collect::<Result<_, _>>()?,
-        add: spec.add.iter().map(header).collect::<Result<_, _>>()?,
+        set: headers(&spec.set)?,
+        add: headers(&spec.add)?,
     })
 }
 

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use holdfast_common::{
     model::{Handling, Site, Stream},
-    value::HostMatch,
+    value::{HostMatch, Name},
 };
 
 use super::{
     Refusal, RouteRule,
     entrance::{Entrance, Entrances, Mode},
     reference::name_of,
-    rules::{Built, Context},
+    rules::{Built, Context, ReadPolicies},
     served_gateway, unless,
 };
 use crate::{
@@ -41,6 +41,8 @@ struct Attaching<'a> {
     room: usize,
     /// Two parents may name the same listener.
     attached: BTreeSet<Fact>,
+    backends: BTreeSet<Name>,
+    policies: ReadPolicies,
 }
 
 /// A listener that takes the route, and the hosts that both have.
@@ -61,6 +63,8 @@ pub(super) fn translate(
         draft,
         room: room(route),
         attached: BTreeSet::new(),
+        backends: BTreeSet::new(),
+        policies: ReadPolicies::default(),
     };
     for (index, parent) in route.spec.parent_refs.iter().enumerate() {
         let is_gateway = parent.group_kind(GROUP, Gateway::KIND) == (GROUP, Gateway::KIND);
@@ -136,6 +140,7 @@ impl Attaching<'_> {
             source: self.draft.source(),
             view: self.view,
             gateway,
+            policies: &self.policies,
             mode: entrance.and_then(|it| it.mode).unwrap_or(Mode::Http),
             port: entrance.map_or(80, |it| it.spec.port),
         };
@@ -279,7 +284,8 @@ impl Attaching<'_> {
     }
 
     fn claim_backends(&mut self, gateway: &ObjectName, built: &Built) {
-        for (wish, field) in &built.backends {
+        let new = (built.backends.iter()).filter(|(name, _)| self.backends.insert((*name).clone()));
+        for (_, (wish, field)) in new {
             (self.draft).claim(
                 Wish::Backend(wish.clone()),
                 Tier::Usual,

@@ -1,9 +1,17 @@
 //! Builds the rules of a route for one listener, and merges those of all routes for one path.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{
+    cell::RefCell,
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use holdfast_common::model::{
-    Condition, Filter, HttpsRedirect, PathMatch, Route, Rule, SiteId, Source, Upstream,
+use holdfast_common::{
+    model::{
+        BackendTls, Condition, Filter, HttpsRedirect, PathMatch, Route, Rule, SiteId, Source,
+        Upstream,
+    },
+    value::Name,
 };
 
 use super::{Refusal, entrance::Mode, filters, matches};
@@ -29,11 +37,15 @@ pub(in crate::translate) struct RouteRule {
     pub(super) rule: Rule,
 }
 
+/// What each policy asks for, if it can be used. A route reads each once, as that parses certificates.
+pub(super) type ReadPolicies = RefCell<BTreeMap<ObjectName, Option<BackendTls>>>;
+
 pub(super) struct Context<'a> {
     pub(super) kind: &'static str,
     pub(super) source: &'a Source,
     pub(super) view: &'a View<'a>,
     pub(super) gateway: &'a Gateway,
+    pub(super) policies: &'a ReadPolicies,
     /// Of the listener.
     pub(super) mode: Mode,
     pub(super) port: u16,
@@ -48,7 +60,7 @@ pub(super) struct BuiltRule {
 #[derive(Default)]
 pub(super) struct Built {
     pub(super) rules: Vec<BuiltRule>,
-    pub(super) backends: Vec<(BackendWish, Field)>,
+    pub(super) backends: BTreeMap<Name, (BackendWish, Field)>,
     /// The BackendTLSPolicies of those backends.
     pub(super) policies: BTreeSet<ObjectName>,
     pub(super) invalid: Vec<Refusal>,

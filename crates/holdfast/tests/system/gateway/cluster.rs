@@ -142,6 +142,20 @@ fn late_crds_are_taken_up_and_two_gateways_on_one_port_stay_apart() {
         })
         .await?;
         ensure!(outcome(cluster, &replica, "one").await? == "one");
+
+        // The status says why a Service cannot follow, and that a Gateway without its class is over.
+        let one = http_gateway("one");
+        let labels = |labels| json!({"spec": {"infrastructure": {"labels": labels}}});
+        cluster
+            .patch(&one, labels(json!({"a": "not a label"})))
+            .await?;
+        let stored = await_reason(cluster, &one, "", "Programmed", "Pending").await?;
+        ensure!(stored["status"].to_string().contains("was refused"));
+        cluster.patch(&one, labels(Value::Null)).await?;
+        await_reason(cluster, &one, "", "Programmed", "Programmed").await?;
+        cluster.delete([class()]).await?;
+        let stored = await_reason(cluster, &one, "", "Accepted", "Pending").await?;
+        ensure!(stored["status"]["addresses"] == json!([]) && services(cluster).await?.is_empty());
         Ok(())
     });
 }
