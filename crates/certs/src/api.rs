@@ -1,6 +1,7 @@
-//! Calling the API about one named object, through outages and with the least RBAC.
+//! Calling the API through outages, and watching one named object with the least RBAC.
 //!
-//! The election uses this too. `kube`'s own watcher logs every refusal and lets a list hang for ever.
+//! The election, the control plane and the sharder use this too. `kube`'s own watcher logs every
+//! refusal and lets a list hang for ever.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -11,6 +12,7 @@ use futures::{
 use kube::{
     Api,
     api::{ListParams, WatchEvent, WatchParams},
+    runtime::watcher,
 };
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -18,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 /// The time allowed for a call that has no deadline of its own.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Watches are short, because a connection that died silently is only noticed when one should end.
-const WATCH_SECONDS: u32 = 60;
+pub const WATCH_SECONDS: u32 = 55;
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
 const REMINDER_PERIOD: Duration = Duration::from_secs(5 * 60);
 
@@ -39,6 +41,18 @@ impl CallError {
         match self {
             Self::Failed(kube::Error::Api(status)) => Some(status.code),
             _ => None,
+        }
+    }
+}
+
+impl From<watcher::Error> for CallError {
+    fn from(error: watcher::Error) -> Self {
+        match error {
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error) => error.into(),
+            watcher::Error::WatchError(status) => kube::Error::Api(status).into(),
+            other => kube::Error::Service(other.into()).into(),
         }
     }
 }

@@ -45,6 +45,13 @@ impl KeyPair {
     }
 }
 
+/// When the leaf of a certificate runs out, in seconds since 1970.
+pub fn certificate_expiry(certificate: &Certificate) -> Option<i64> {
+    let chain = certificates("tls.crt", certificate.chain.as_str().as_bytes()).ok()?;
+    let leaf = parse("tls.crt", chain.first()?).ok()?;
+    Some(leaf.validity().not_after.timestamp())
+}
+
 /// Checks a Secret's `ca.crt` and, if it has one, its `ca.crl`.
 pub(crate) fn trust(values: &BTreeMap<String, Vec<u8>>) -> Result<Trust, String> {
     let authorities = certificates("ca.crt", values.get("ca.crt").map_or(&[], |text| text))?;

@@ -22,6 +22,7 @@ mod translate;
 mod verdict;
 
 pub use annotation::{Support, Usage, annotation_reference};
+pub use certificate::certificate_expiry;
 pub use cluster::{Cache, Cluster, ListError, NotAReview, Standby};
 pub use explain::{Candidate, Destination, Explanation, Request};
 pub use manifests::{Folder, ManifestError, Manifests};

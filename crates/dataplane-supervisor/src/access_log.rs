@@ -1,12 +1,16 @@
 //! Carries HAProxy's access log to standard output.
 //!
-//! HAProxy sends each line as a datagram and drops it if there is no room. So a reader of the
+//! HAProxy sends each line as a datagram, and it waits here in a bounded queue. So a reader of the
 //! output that stalls costs log lines, never requests.
 
 use std::{
     io::{self, Write},
     os::unix::net::UnixDatagram,
-    sync::mpsc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+        mpsc,
+    },
     thread,
 };
 
@@ -64,7 +68,7 @@ pub(crate) fn rules() -> [String; 3] {
 }
 
 /// Starts the threads that copy the lines, which live as long as the process.
-pub(crate) fn start(folder: &Folder) -> io::Result<()> {
+pub(crate) fn start(folder: &Folder, dropped: Arc<AtomicU64>) -> io::Result<()> {
     let path = folder.socket(LOG_SOCKET);
     _ = std::fs::remove_file(&path);
     let socket = UnixDatagram::bind(path)?;
@@ -79,7 +83,8 @@ pub(crate) fn start(folder: &Folder) -> io::Result<()> {
                 let line = parts.nth(traffic::FIELDS.len()).unwrap_or_default();
                 // A frontend also logs failed handshakes and its own end, in forms of their own.
                 if line.starts_with(b"{") || line.starts_with(b"time=") {
-                    _ = sender.try_send(line.to_vec());
+                    let is_dropped = sender.try_send(line.to_vec()).is_err();
+                    dropped.fetch_add(is_dropped.into(), Ordering::Relaxed);
                 }
             }
         })?;

@@ -1,4 +1,4 @@
-//! Carries plans out. This is the only code that changes HAProxy.
+//! Carries plans out. This is the only code that changes HAProxy's configuration.
 
 use std::{
     io::{self, PipeWriter},

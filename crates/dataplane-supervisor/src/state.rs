@@ -1,6 +1,13 @@
 //! What the supervisor shows of itself.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use holdfast_common::{Histogram, Rejection, Report, Snapshot};
 use tokio::sync::watch;
@@ -59,6 +66,7 @@ pub struct Monitor {
     pub(crate) state: watch::Receiver<State>,
     pub(crate) socket: Socket,
     pub(crate) traffic: Traffic,
+    pub(crate) dropped_log_lines: Arc<AtomicU64>,
 }
 
 impl State {
@@ -97,6 +105,11 @@ impl Monitor {
     /// The requests so far, for each route that is still served. It reads every route, so it blocks.
     pub fn traffic(&self) -> Vec<Flow> {
         self.traffic.flows()
+    }
+
+    /// The lines of the access log that its reader was too slow for.
+    pub fn dropped_log_lines(&self) -> u64 {
+        self.dropped_log_lines.load(Ordering::Relaxed)
     }
 
     /// The lines that HAProxy's current worker could not hand over, if it answers.

@@ -5,7 +5,7 @@ use std::{
     io::{self, PipeWriter},
     net::SocketAddr,
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
 };
 
 use holdfast_common::Snapshot;
@@ -69,6 +69,7 @@ pub struct Supervisor {
     fallback: Text,
     state: watch::Sender<State>,
     traffic: Traffic,
+    dropped_log_lines: Arc<AtomicU64>,
     /// HAProxy's standard output, which `traffic` reads.
     output: PipeWriter,
 }
@@ -99,6 +100,7 @@ impl Supervisor {
             fallback: self_signed()?,
             state,
             traffic,
+            dropped_log_lines: Arc::default(),
             output,
         })
     }
@@ -114,6 +116,7 @@ impl Supervisor {
             state: self.state.subscribe(),
             socket: Socket::new(&self.folder, ADMIN_SOCKET),
             traffic: self.traffic.clone(),
+            dropped_log_lines: self.dropped_log_lines.clone(),
         }
     }
 
@@ -127,7 +130,7 @@ impl Supervisor {
         settings: watch::Receiver<Settings>,
         stop: CancellationToken,
     ) -> io::Result<()> {
-        access_log::start(&self.folder)?;
+        access_log::start(&self.folder, self.dropped_log_lines.clone())?;
         let agent = Agent::start(&self.folder, snapshots.clone())?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

@@ -6,6 +6,7 @@ mod check;
 mod cli;
 mod completions;
 mod explain;
+mod kubeconfig;
 mod logging;
 mod render;
 mod run;

@@ -2,7 +2,6 @@
 
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::Context;
 use holdfast_certs::{Identity, Rotator, RotatorSettings, WebhookConfiguration};
 use holdfast_leader::{ElectionHandle, ElectionSettings, Elector};
 use holdfast_sharder::{Endpoint, Settings, Sharder, Webhook};
@@ -19,7 +18,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     admin::metrics::CONTENT_TYPE,
     cli::SharderFlags,
-    run::{Tasks, cluster::load_config, identity},
+    kubeconfig,
+    run::{Tasks, identity},
     server::{self, Handler, Response},
 };
 
@@ -36,8 +36,7 @@ async fn run(flags: SharderFlags) -> anyhow::Result<()> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
-    let config = load_config(flags.kubeconfig.as_deref()).await?;
-    let client = kube::Client::try_from(config.clone()).context("the kubeconfig is unusable")?;
+    let (config, client) = kubeconfig::connect(flags.kubeconfig.as_deref()).await?;
     let namespace = flags
         .namespace
         .map_or_else(|| config.default_namespace.clone(), |it| it.to_string());

@@ -12,7 +12,8 @@ use tokio::time::timeout;
 
 use crate::{
     cli::{Output, StatusFlags},
-    run::cluster::{ADMIN_PORT_LABEL, load_config},
+    kubeconfig,
+    run::cluster::ADMIN_PORT_LABEL,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -46,7 +47,7 @@ pub(crate) fn main(flags: &StatusFlags) -> anyhow::Result<ExitCode> {
 
 /// Through the API server, which reaches a Pod from anywhere, and else directly.
 async fn ask_holder(flags: &StatusFlags) -> anyhow::Result<Value> {
-    let config = load_config(flags.kubeconfig.as_deref()).await;
+    let config = kubeconfig::load(flags.kubeconfig.as_deref()).await;
     let config = config.context("cannot find the holder without --admin")?;
     let namespace = flags
         .namespace

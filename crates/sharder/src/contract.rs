@@ -149,7 +149,7 @@ impl Placement {
     }
 
     /// Whether a move has begun and not ended.
-    pub fn is_moving(&self) -> bool {
+    pub(crate) fn is_moving(&self) -> bool {
         self.drain.is_some() || !self.handover.is_empty()
     }
 

@@ -115,3 +115,44 @@ impl Drop for Gauges {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_metric() {
+        let (metrics, mut registry) = (Metrics::default(), Registry::default());
+        metrics.register(&mut registry);
+        for family in [
+            &metrics.ready,
+            &metrics.moving,
+            &metrics.shards,
+            &metrics.objects,
+        ] {
+            family.get_or_create(&Labels::new()).set(1);
+        }
+        for family in [&metrics.writes, &metrics.admissions] {
+            family.get_or_create(&Labels::new()).inc();
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+        let series = text.lines().filter(|line| !line.starts_with('#'));
+        // The binary adds the one that the election knows.
+        let mut names: Vec<&str> = series
+            .filter_map(|it| it.split(['{', ' ']).next())
+            .chain(["leader"])
+            .collect();
+        let page = include_str!("../../../docs/sharding.md")
+            .split("holdfast_sharder_…")
+            .nth(1)
+            .unwrap();
+        let mut listed: Vec<&str> = page
+            .lines()
+            .filter_map(|it| it.strip_prefix("| `")?.split('`').next())
+            .collect();
+        names.sort_unstable();
+        listed.sort_unstable();
+        assert_eq!(names, listed);
+    }
+}

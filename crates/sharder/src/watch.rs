@@ -6,15 +6,13 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use holdfast_certs::api::{CallError, Complaint};
+use holdfast_certs::api::{CallError, Complaint, WATCH_SECONDS};
 use kube::{
     Api, Resource,
-    runtime::watcher::{Config, Error, Event, watcher},
+    runtime::watcher::{Config, Event, watcher},
 };
 use serde::de::DeserializeOwned;
 
-/// A watch is renewed this often, so that a connection that died in silence is soon replaced.
-const WATCH_SECONDS: u32 = 55;
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
 /// Never ends. `description` names the resource in the log.
@@ -34,13 +32,7 @@ where
                     }
                     return Some((event, (source, complaint)));
                 }
-                Err(
-                    Error::InitialListFailed(error)
-                    | Error::WatchStartFailed(error)
-                    | Error::WatchFailed(error),
-                ) => error.into(),
-                Err(Error::WatchError(status)) => kube::Error::Api(status).into(),
-                Err(other) => kube::Error::Service(other.into()).into(),
+                Err(error) => error.into(),
             };
             if error.code() != Some(410) {
                 complaint.raise(&error);

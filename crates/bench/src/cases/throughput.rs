@@ -24,6 +24,8 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         traefik.settle().await?;
         fronts.push(("Traefik", traefik.front));
     }
+    let uncounted = Fleet::start_with(bench, 1, |it| it.flag("traffic-metrics", "false")).await?;
+    fronts.push(("Holdfast without traffic metrics", uncounted.fronts()[0]));
     for (scheme, route) in [
         ("HTTP", Route::plain(bench.size / 2)),
         ("HTTPS", Route::secure(bench.size / 20)),
@@ -37,8 +39,8 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
             rates[0] / rates[1],
             0.85,
         );
-        if let (Some(theirs), false) = (rates.get(2), route.has_tls) {
-            report.at_least("HTTP rate / Traefik's", rates[0] / theirs, 4.0);
+        if bench.with_traefik && !route.has_tls {
+            report.at_least("HTTP rate / Traefik's", rates[0] / rates[2], 4.0);
         }
     }
     Ok(())

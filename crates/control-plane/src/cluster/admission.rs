@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, fetch::fetch, read::list, watch::VersionIndex};
+use super::{Cluster, fetch::fetch, read::list, wire::VersionIndex};
 use crate::{
     Problem, Reason, Settings,
     objects::Objects,

@@ -16,7 +16,7 @@ use kube::{
 };
 use tokio::sync::{mpsc, watch};
 
-use super::{Cache, queue::PACE, watch::Backoff};
+use super::{Cache, backoff::Backoff, queue::PACE};
 use crate::{
     ObjectName, Problem, Progress,
     resource::{

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use holdfast_certs::api::{CallError, Complaint, within};
+use holdfast_certs::api::{CallError, Complaint, WATCH_SECONDS, within};
 use holdfast_common::value::Name;
 use kube::{
     Api, Client,
@@ -17,7 +17,11 @@ use kube::{
 };
 use tokio::{sync::mpsc, time::timeout};
 
-use super::watch::{Backoff, Message, WATCH_SECONDS, Wire, api, describe};
+use super::{
+    backoff::Backoff,
+    watch::{Message, describe},
+    wire::{Wire, api},
+};
 use crate::{
     ObjectName,
     objects::Update,

@@ -1,6 +1,7 @@
 //! The control plane of a replica in a cluster.
 
 mod admission;
+mod backoff;
 mod events;
 mod fetch;
 mod gateway;
@@ -13,6 +14,7 @@ mod shard;
 mod status;
 mod watch;
 mod watching;
+mod wire;
 mod work;
 
 use std::{

@@ -8,7 +8,7 @@ use std::{
 use holdfast_certs::api::{CallError, Complaint};
 use tokio::time::{Instant, sleep_until};
 
-use super::watch::Backoff;
+use super::backoff::Backoff;
 
 /// The least time between writes: 100 a second.
 pub(super) const PACE: Duration = Duration::from_millis(10);

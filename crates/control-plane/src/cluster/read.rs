@@ -9,7 +9,8 @@ use kube::{Client, api::ListParams};
 
 use super::{
     fetch::fetch,
-    watch::{Absence, VersionIndex, api_at, describe},
+    watch::{Absence, describe},
+    wire::{VersionIndex, api_at},
 };
 use crate::{
     GatewaySettings, Settings,

@@ -14,7 +14,7 @@ use super::{
     Cache,
     queue::Queue,
     shard::{Duty, Served},
-    watch::api,
+    wire::api,
 };
 use crate::{
     ObjectName, PublishedAddress, Settings,

@@ -107,6 +107,7 @@ fn lines(balance: Balance, retry: &Retry, release: Release) -> Vec<String> {
     });
     lines.extend([
         "http-request disable-l7-retry if { method POST PATCH LOCK } !{ var(txn.replay) -m found }",
+        "http-request allow unless { var(txn.upstream) -m found }",
         "http-request set-timeout server var(txn.silence)",
         "http-request set-timeout tunnel var(txn.silence)",
     ]);

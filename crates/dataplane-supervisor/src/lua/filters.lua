@@ -91,6 +91,7 @@ end
 
 function steps.upstream(upstream, request)
   local txn = request.txn
+  txn:set_var("txn.upstream", true)
   if upstream.connect_millis then
     txn:set_var("txn.connect", upstream.connect_millis)
   end

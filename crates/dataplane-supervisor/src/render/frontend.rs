@@ -116,14 +116,21 @@ impl Frontend<'_> {
             .collect()
     }
 
-    /// What the Lua filters leave to the frontend, and what holds where they say nothing.
+    /// The Lua router, what its filters leave to the frontend, and what holds where they say nothing.
     fn policies(&self) -> Vec<String> {
-        let mut rules = vec![
+        let scripted = "{ var(txn.route) -m sub @ }";
+        let mut rules = Vec::new();
+        if self.defaults == Defaults::default() {
+            // A plain route is spared even the tests of the rules below.
+            rules.push(format!("allow unless {scripted}"));
+        }
+        rules.extend([
+            format!("lua.route if {scripted}"),
             format!("track-sc0 var(txn.client) table {CONNECTIONS}"),
             "lua.count if { var(txn.buckets) -m found }".to_owned(),
             "lua.resume if { var(txn.buckets) -m found }".to_owned(),
             "set-timeout client var(txn.client_silence)".to_owned(),
-        ];
+        ]);
         if let Some(limit) = self.defaults.body_limit {
             rules.push(format!(
                 "return status 413 content-type text/plain string \"The body is too large.\\n\" \
@@ -236,7 +243,6 @@ impl Frontend<'_> {
                 "set-var(txn.route) str({SCRIPTED}) if !{{ ssl_fc_sni,lower,strcmp(txn.name) eq 0 }} {{ ssl_fc_has_sni }}"
             ));
         }
-        rules.push("lua.route if { var(txn.route) -m sub @ }".to_owned());
         rules
     }
 
@@ -271,7 +277,7 @@ impl Frontend<'_> {
         rules
     }
 
-    /// An ACME challenge is exempt: its path has `/.`, so the Lua router has decided it by now.
+    /// An ACME challenge is exempt: its path has `/.`, so it is left to the Lua router.
     fn https_redirect(&self) -> Vec<String> {
         if self.tls || !self.is_ingress() {
             return Vec::new();

@@ -112,6 +112,11 @@ fn backends(release: Release) -> String {
         let shared = BACKEND_DEFAULTS.map(str::to_owned).into_iter();
         text += &section(&format!("defaults profile.{name}"), shared.chain(lines));
     }
+    // Not a profile, whose rules may end before those of the backend are reached.
+    text += &section(
+        "defaults own",
+        BACKEND_DEFAULTS.into_iter().chain(["mode http"]),
+    );
     let reply = |status: u16, body: &str| {
         format!("http-request return status {status} content-type text/plain string \"{body}\\n\"")
     };
@@ -123,7 +128,7 @@ fn backends(release: Release) -> String {
         // An entry outlives every TLS session that could be resumed.
         (CLIENTS, table("len 300 expire 3h")),
     ] {
-        text += &section(&format!("backend {name} from profile.http"), [line]);
+        text += &section(&format!("backend {name} from own"), [line]);
     }
     text
 }

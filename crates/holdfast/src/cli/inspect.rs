@@ -7,7 +7,7 @@ use holdfast_common::value::Name;
 use holdfast_control_plane::{Manifests, ObjectName, Settings};
 
 use super::{RoutingFlags, values};
-use crate::run::cluster::load_config;
+use crate::kubeconfig;
 
 #[derive(Debug, Args)]
 pub(crate) struct RenderFlags {
@@ -105,7 +105,7 @@ impl InputFlags {
             return Ok(Manifests::read(&self.files));
         }
         crate::runtime()?.block_on(async {
-            let config = load_config(self.kubeconfig.as_deref()).await?;
+            let config = kubeconfig::load(self.kubeconfig.as_deref()).await?;
             Ok(Manifests::of_cluster(&config.try_into()?, settings).await?)
         })
     }

@@ -1,4 +1,4 @@
-//! The command line. Each flag is also an environment variable and a key of the settings file.
+//! The command line. Each flag of `run` is also an environment variable and a key of the settings file.
 
 pub(crate) mod file;
 mod inspect;
@@ -61,7 +61,7 @@ A flag beats its environment variable, which beats the key in the --config file.
   holdfast explain https://shop.example.com/api/cart
   holdfast explain http://shop.example.test/ -H 'X-Canary: always' -f ./examples")]
     Explain(ExplainFlags),
-    /// Shows every replica: its role, digest, lag and HAProxy version
+    /// Shows the holder and the replicas that stream from it: role, digest, lag and HAProxy version
     #[command(after_help = "Examples:
   holdfast status --namespace holdfast
   holdfast status --admin 127.0.0.1:10254 -o json")]

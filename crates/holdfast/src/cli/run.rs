@@ -270,18 +270,13 @@ impl RunFlags {
         }
     }
 
-    /// The flag, or else the Pod's namespace.
-    pub(crate) fn own_namespace(&self) -> String {
-        let of_pod = || {
-            std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok()
-        };
-        let namespace = self
-            .cluster
-            .namespace
-            .as_ref()
-            .map(ToString::to_string)
-            .or_else(of_pod);
-        namespace.map_or("default".to_owned(), |it| it.trim().to_owned())
+    /// The namespace of the Lease.
+    fn own_namespace(&self) -> String {
+        match &self.cluster.namespace {
+            Some(namespace) => namespace.to_string(),
+            None if self.manifests.is_some() => "default".to_owned(),
+            None => crate::kubeconfig::namespace(self.cluster.kubeconfig.as_deref()),
+        }
     }
 
     pub(crate) fn supervisor_settings(&self) -> supervisor::Settings {

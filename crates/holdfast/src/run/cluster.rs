@@ -2,7 +2,6 @@
 
 use std::{
     net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket},
-    path::Path,
     sync::Arc,
 };
 
@@ -10,14 +9,13 @@ use anyhow::Context;
 use holdfast_certs::{Identity, Rotator, RotatorSettings, WebhookConfiguration, WritePolicy};
 use holdfast_control_plane::{Cache, Cluster};
 use holdfast_leader::{Candidacy, ElectionHandle, ElectionSettings, Elector, Peering};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{Tasks, Wiring};
 use crate::{
     cli::{CertRotation, Mode, RunFlags},
-    server,
+    kubeconfig, server,
     webhook::Webhook,
 };
 
@@ -36,11 +34,7 @@ impl Membership {
     /// Waits for nothing from the API, so a replica can start from its disk while that is away.
     pub(super) async fn join(wiring: &Wiring, tasks: &mut Tasks) -> anyhow::Result<Self> {
         let flags = &wiring.flags;
-        let mut config = load_config(flags.cluster.kubeconfig.as_deref()).await?;
-        // After a spell of 429s the client's own waits run to minutes. Every caller has shorter ones.
-        config.default_retry = false;
-        let client =
-            kube::Client::try_from(config.clone()).context("the kubeconfig is unusable")?;
+        let (config, client) = kubeconfig::connect(flags.cluster.kubeconfig.as_deref()).await?;
         let namespace = flags.cluster.namespace.as_ref().map(ToString::to_string);
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let peer_port = server::listen("--peer-bind", flags.election.peer_bind).await?;
@@ -119,21 +113,6 @@ impl Membership {
         self.leaving.cancel();
         _ = self.left.await;
     }
-}
-
-pub(crate) async fn load_config(path: Option<&Path>) -> anyhow::Result<kube::Config> {
-    let Some(path) = path else {
-        let config = kube::Config::infer().await.ok();
-        return config.context(
-            "found no cluster: set --kubeconfig or KUBECONFIG, or use a folder of manifests",
-        );
-    };
-    let load = async {
-        let file = Kubeconfig::read_from(path)?;
-        kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await
-    };
-    load.await
-        .with_context(|| format!("cannot use --kubeconfig {}", path.display()))
 }
 
 /// Failing a flag or `POD_IP`, the address that the route to the API server leaves from.

@@ -84,6 +84,7 @@ fn the_api_server_accepts_every_option_and_the_admin_port_stays_private() {
             "service": {"externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["10.0.0.0/8"]},
             "proxy": proxy,
             "controlPlane": placement,
+            "gatewayAPI": {"enabled": true, "createClass": false, "serviceAnnotations": {"internal": "true"}},
             "statusPage": false,
             "webhook": {"failurePolicy": "Fail"},
             "networkPolicy": {"enabled": true, "adminFrom": [{"namespaceSelector": {}}]},
@@ -114,6 +115,14 @@ fn bad_values_are_refused_by_name() {
             "serviceMonitor",
         ),
         (json!({"tcpPorts": [10254]}), "tcpPorts"),
+        (
+            json!({"gatewayAPI": {"enabled": true}, "service": {"annotations": {"internal": "true"}}}),
+            "serviceAnnotations",
+        ),
+        (
+            json!({"gatewayAPI": {"enabled": true}, "shard": {"ring": "edge"}}),
+            "gatewayAPI.enabled",
+        ),
         (
             json!({"settings": {"admin-bind": "[::]:8080"}}),
             "settings.admin-bind",

@@ -11,7 +11,7 @@ use nix::{libc::O_NONBLOCK, sys::stat::Mode};
 use serde_json::Value;
 
 use crate::{
-    metrics::await_requests,
+    metrics::{await_requests, scrape, value},
     support::{BINARY, Installation, folder, site},
 };
 
@@ -256,6 +256,7 @@ fn a_stalled_log_reader_costs_lines_and_no_request() {
         let kept = log.matches("/stalled").count();
         assert!((1..REQUESTS as usize).contains(&kept), "{kept} lines");
         assert!(log.lines().all(|line| line.starts_with("time=")));
+        assert!(value(&scrape(&replica).await?, "access_log_dropped_lines_total")? > 0.0);
         Ok(())
     });
 }

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 use crate::support::{Installation, backends, folder, serve, site};
 
-async fn scrape(replica: &Replica) -> Result<String> {
+pub(crate) async fn scrape(replica: &Replica) -> Result<String> {
     let text = replica.admin().get("localhost", "/metrics").await?.text();
     ensure!(text.ends_with("# EOF\n"), "it is cut short: {text}");
     Ok(text)
 }
 
-fn value(scrape: &str, series: &str) -> Result<f64> {
+pub(crate) fn value(scrape: &str, series: &str) -> Result<f64> {
     let start = format!("holdfast_{series} ");
     let found = scrape.lines().find_map(|line| line.strip_prefix(&start));
     Ok(found

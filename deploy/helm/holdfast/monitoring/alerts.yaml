@@ -52,6 +52,13 @@
   annotations:
     summary: "The {{ $labels.certificate }} certificate of $job runs out within a week."
     description: It has not been rotated. The webhook and the stream between replicas need it.
+- alert: HoldfastServedCertificateExpiring
+  expr: min by (job, namespace, secret) (holdfast_served_certificate_expiry_timestamp_seconds{job="$job"}) - time() < 7 * 86400
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "The certificate in Secret {{ $labels.namespace }}/{{ $labels.secret }} runs out within a week."
+    description: Clients will refuse it. If the Secret was renewed, look at the Events of its Ingress or Gateway.
 - alert: HoldfastObjectsWithProblems
   expr: max by (job) (holdfast_objects_with_problems{job="$job"}) > 0
   for: 30m

@@ -1,6 +1,9 @@
 //! Carries Services and statuses to the API, in a queue of its own so that routes never wait.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use holdfast_certs::api::{CALL_TIMEOUT, CallError, Complaint, within};
 use holdfast_leader::Term;
@@ -13,7 +16,10 @@ use kube::{
     },
 };
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until},
+};
 
 use super::{
     gate::Standing,
@@ -22,13 +28,16 @@ use super::{
 };
 use crate::{
     GatewaySettings, ObjectName,
-    cluster::{Cache, queue::Queue, watch::api},
+    cluster::{Cache, queue::Queue, wire::api},
     objects::Objects,
     resource::{
         Address, Kind, ObjectId,
         gateway::{self, GROUP, Gateway, GatewayClass, GatewayObject, OwnService},
     },
 };
+
+/// Every new route changes a count in its Gateway's status, which is written at most this often.
+const RECOUNT: Duration = Duration::from_secs(1);
 
 pub(in crate::cluster) struct Writer {
     pub(in crate::cluster) client: Client,
@@ -59,6 +68,9 @@ struct Running {
     standing: Standing,
     /// Gateways and their Services go ahead of thousands of routes.
     queues: [Queue<Task>; 2],
+    /// The Gateways that wait for `next_recount`.
+    recounts: BTreeSet<ObjectId>,
+    next_recount: Instant,
     /// Why the API would not take a Gateway's Service.
     failures: HashMap<ObjectName, String>,
 }
@@ -81,6 +93,8 @@ impl Writer {
                 ),
                 queue("write the status of routes", "patch"),
             ],
+            recounts: BTreeSet::new(),
+            next_recount: Instant::now(),
             failures: HashMap::new(),
         };
         it.check_all();
@@ -91,6 +105,7 @@ impl Writer {
                 Ok(()) = it.writer.standings.changed() => it.take_standing(),
                 Ok(()) = it.writer.addresses.changed() => it.check_all(),
                 Some(id) = changes.recv() => it.check(id),
+                () = sleep_until(it.next_recount), if !it.recounts.is_empty() => it.recount(),
                 task = first.next() => it.perform(task).await,
                 task = second.next() => it.perform(task).await,
             }
@@ -107,12 +122,21 @@ impl Running {
         if old.is_applied != self.standing.is_applied {
             return self.check_all();
         }
-        for id in self
-            .standing
-            .translation
-            .statuses_changed_since(&old.translation)
-        {
-            self.check(id);
+        let (old, new) = (&old.translation, self.standing.translation.clone());
+        for id in new.statuses_changed_since(old) {
+            let [before, after] =
+                [&old.verdicts, &new.verdicts].map(|it| (it.objects.get(&id), it.ports(&id.name)));
+            match id.kind == Gateway::KIND && before == after {
+                true => _ = self.recounts.insert(id),
+                false => self.check(id),
+            }
+        }
+    }
+
+    fn recount(&mut self) {
+        self.next_recount = Instant::now() + RECOUNT;
+        for id in std::mem::take(&mut self.recounts) {
+            self.push(Task::Status(id));
         }
     }
 

@@ -18,7 +18,10 @@ use tokio::{
 
 use crate::{
     ObjectName, Shard,
-    cluster::watch::{Absence, Message, api, follow},
+    cluster::{
+        watch::{Absence, Message, follow},
+        wire::api,
+    },
     objects::Update,
     resource::{Ingress, Kind, Object, ObjectId},
 };

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, future::try_join_all};
-use holdfast_certs::api::{CALL_TIMEOUT, CallError, Complaint, within};
+use holdfast_certs::api::{CALL_TIMEOUT, CallError, Complaint, WATCH_SECONDS, within};
 use holdfast_common::value::Name;
 use kube::{
     Client,
@@ -20,7 +20,11 @@ use tokio::sync::mpsc;
 
 use crate::{
     ObjectName,
-    cluster::watch::{Backoff, Message, WATCH_SECONDS, Wire, api, call_error, describe},
+    cluster::{
+        backoff::Backoff,
+        watch::{Message, describe},
+        wire::{Wire, api},
+    },
     objects::Update,
     resource::{Kind, Object, ObjectId, Service},
 };
@@ -75,7 +79,7 @@ pub(super) async fn serve<K: Kind>(
             }
             Some(event) = events.next() => {
                 let has_listed = matches!(event, Ok(Event::InitDone));
-                let outcome = event.map(|it| selection.see(it)).map_err(call_error);
+                let outcome = event.map(|it| selection.see(it)).map_err(CallError::from);
                 selection.messages.extend(has_listed.then(|| Message::Synced(description.clone())));
                 outcome
             }

@@ -7,14 +7,16 @@ mod table;
 
 use std::fmt;
 
-use holdfast_dataplane_supervisor::{Flow, State};
+use holdfast_common::{Config, model::Certificate};
+use holdfast_control_plane::certificate_expiry;
+use holdfast_dataplane_supervisor::{Flow, Monitor, State};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, text},
     registry::Registry,
 };
 
-use self::table::Replica;
+use self::table::{Replica, Served};
 use super::Admin;
 use crate::server::Response;
 
@@ -26,6 +28,8 @@ struct Scrape {
     replica: Replica,
     haproxy: Option<State>,
     dropped_lines: Option<u32>,
+    dropped_log_lines: Option<u64>,
+    served: Vec<Served>,
     flows: Vec<Flow>,
 }
 
@@ -45,10 +49,14 @@ impl Admin {
         let haproxy = self.haproxy.clone();
         let write = move |mut out: &mut dyn fmt::Write| {
             let traffic = haproxy.as_ref().filter(|_| counts_traffic);
+            let state = haproxy.as_ref().map(|it| it.state().borrow().clone());
+            let applied = state.as_ref().and_then(|it| it.applied.as_ref());
             let scrape = Scrape {
                 replica,
                 flows: traffic.map(|it| it.traffic()).unwrap_or_default(),
-                haproxy: haproxy.map(|it| it.state().borrow().clone()),
+                served: applied.map(|it| served(&it.config)).unwrap_or_default(),
+                dropped_log_lines: haproxy.as_ref().map(Monitor::dropped_log_lines),
+                haproxy: state,
                 dropped_lines,
             };
             let mut registry = Registry::with_prefix("holdfast");
@@ -59,11 +67,25 @@ impl Admin {
     }
 }
 
+fn served(config: &Config) -> Vec<Served> {
+    let served = |certificate: Certificate| {
+        let (namespace, secret) = certificate.name.as_str().split_once('_')?;
+        Some(Served {
+            namespace: namespace.to_owned(),
+            secret: secret.to_owned(),
+            expiry: certificate_expiry(&certificate)?,
+        })
+    };
+    config.entries("").filter_map(served).collect()
+}
+
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         table::REPLICA.encode(std::slice::from_ref(&self.replica), &mut encoder)?;
         table::HAPROXY.encode(self.haproxy.as_slice(), &mut encoder)?;
         table::WORKER.encode(self.dropped_lines.as_slice(), &mut encoder)?;
+        table::ACCESS_LOG.encode(self.dropped_log_lines.as_slice(), &mut encoder)?;
+        table::SERVED.encode(&self.served, &mut encoder)?;
         table::TRAFFIC.encode(&self.flows, &mut encoder)
     }
 }

@@ -15,7 +15,10 @@ pub(crate) fn page() -> String {
         .collect();
     let bounds = bounds.join(", ");
     let (replica, traffic) = (rows(&table::REPLICA), rows(&table::TRAFFIC));
-    let haproxy = rows(&table::HAPROXY) + &rows(&table::WORKER);
+    let haproxy = rows(&table::HAPROXY)
+        + &rows(&table::WORKER)
+        + &rows(&table::ACCESS_LOG)
+        + &rows(&table::SERVED);
     format!(
         "\
 # Metrics

@@ -120,6 +120,35 @@ pub(super) const HAPROXY: Group<State> = Group {
     ],
 };
 
+pub(super) const ACCESS_LOG: Group<u64> = Group {
+    labels: &[],
+    metrics: &[Metric {
+        name: "access_log_dropped_lines",
+        help: "Lines of the access log that its reader was too slow for",
+        read: Read::Counter(|dropped| *dropped),
+    }],
+};
+
+/// A certificate that clients are served.
+#[derive(Debug)]
+pub(super) struct Served {
+    pub(super) namespace: String,
+    pub(super) secret: String,
+    pub(super) expiry: i64,
+}
+
+pub(super) const SERVED: Group<Served> = Group {
+    labels: &[
+        ("namespace", |it| &it.namespace),
+        ("secret", |it| &it.secret),
+    ],
+    metrics: &[Metric {
+        name: "served_certificate_expiry_timestamp_seconds",
+        help: "When the certificate that is served from each Secret runs out",
+        read: Read::Gauge(|it| it.expiry as f64),
+    }],
+};
+
 /// What only HAProxy's worker knows, so that it is missing while that does not answer.
 pub(super) const WORKER: Group<u32> = Group {
     labels: &[],

@@ -77,6 +77,8 @@ async fn outcome(cluster: &Cluster, replica: &Replica, gateway: &str) -> Result<
 async fn start_with_model() -> Result<Installation> {
     let installation = Installation::start().await?;
     let mut model = objects::in_namespace(cluster::NAMESPACE, objects::service("holdfast"));
+    model["metadata"]["annotations"] =
+        json!({"holdfast.dev/gateway-annotations": r#"{"internal": "true"}"#});
     model["spec"]["selector"] = json!({"app": "holdfast"});
     installation.cluster.apply([model]).await?;
     installation.cluster.grant_gateway_api().await?;
@@ -114,6 +116,7 @@ fn late_crds_are_taken_up_and_two_gateways_on_one_port_stay_apart() {
             let service = service_of(cluster, name).await?;
             ensure!(stored["status"]["addresses"][0]["value"] == service["spec"]["clusterIP"]);
             ensure!(service["spec"]["selector"]["app"] == "holdfast");
+            ensure!(service["metadata"]["annotations"]["internal"] == "true");
             ensure!(outcome(cluster, &replica, name).await? == name);
             addresses.push(service["spec"]["clusterIP"].clone());
         }

@@ -7,6 +7,7 @@ use holdfast_testkit::{
 };
 use serde_json::{Value, json};
 
+use crate::metrics::{scrape, value};
 use crate::support::{BINARY, backends, serve};
 
 fn authority(name: &str, certificate: &Certificate) -> Value {
@@ -62,6 +63,10 @@ fn one_port_serves_several_certificates_and_passes_others_through() {
         })
         .await?;
         ensure!(named("a.web.test").served_chain().await? == one.chain);
+        let series =
+            r#"served_certificate_expiry_timestamp_seconds{namespace="default",secret="one"}"#;
+        let now = std::time::UNIX_EPOCH.elapsed()?.as_secs_f64();
+        ensure!(value(&scrape(&replica).await?, series)? > now);
         ensure!(replica.status().await?.haproxy()? == before, "it reloaded");
         Ok(())
     });

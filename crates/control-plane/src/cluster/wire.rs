@@ -1,0 +1,118 @@
+//! Lets `kube` carry our own small types.
+
+use std::{borrow::Cow, fmt, marker::PhantomData};
+
+use holdfast_common::value::Name;
+use kube::{Api, Client, Resource, api::ObjectMeta, core::DynamicResourceScope};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::resource::{Kind, Object};
+
+/// An object for `kube`, read into our own small type. One that cannot be read fails no list.
+pub(super) struct Wire<K> {
+    meta: ObjectMeta,
+    pub(super) object: Result<Object, String>,
+    kind: PhantomData<K>,
+}
+
+/// Which of a kind's [`VERSIONS`](Kind::VERSIONS) is asked for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct VersionIndex(pub(super) usize);
+
+pub(super) fn api<K: Kind>(client: &Client, namespace: Option<&Name>) -> Api<Wire<K>> {
+    api_at(client, namespace, VersionIndex::default())
+}
+
+pub(super) fn api_at<K: Kind>(
+    client: &Client,
+    namespace: Option<&Name>,
+    version: VersionIndex,
+) -> Api<Wire<K>> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace.as_str(), &version),
+        None => Api::all_with(client.clone(), &version),
+    }
+}
+
+impl<K: Kind> Wire<K> {
+    pub(super) fn readable(self) -> Option<Object> {
+        let (namespace, name) = (self.meta.namespace, self.meta.name);
+        let skip =
+            |error| tracing::warn!(kind = K::KIND, namespace, name, error, "skipping an object");
+        self.object.map_err(skip).ok()
+    }
+}
+
+impl<'de, K: Kind> Deserialize<'de> for Wire<K> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: ObjectMeta,
+        }
+        let raw = Box::<RawValue>::deserialize(input)?;
+        let raw = raw.get();
+        let (meta, object) = match serde_json::from_str::<K>(raw) {
+            Ok(object) => {
+                let version = object.meta().resource_version.as_deref();
+                let meta = ObjectMeta {
+                    resource_version: version.map(str::to_owned),
+                    ..ObjectMeta::default()
+                };
+                (meta, Ok(object.into_object()))
+            }
+            Err(error) => {
+                let envelope: Envelope =
+                    serde_json::from_str(raw).map_err(serde::de::Error::custom)?;
+                (envelope.metadata, Err(error.to_string()))
+            }
+        };
+        let kind = PhantomData;
+        Ok(Self { meta, object, kind })
+    }
+}
+
+impl<K: Kind> Resource for Wire<K> {
+    type DynamicType = VersionIndex;
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &VersionIndex) -> Cow<'_, str> {
+        K::KIND.into()
+    }
+
+    fn group(_: &VersionIndex) -> Cow<'_, str> {
+        K::GROUP.into()
+    }
+
+    fn version(version: &VersionIndex) -> Cow<'_, str> {
+        K::VERSIONS[version.0].into()
+    }
+
+    fn plural(_: &VersionIndex) -> Cow<'_, str> {
+        K::PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+impl<K> Clone for Wire<K> {
+    fn clone(&self) -> Self {
+        Self {
+            meta: self.meta.clone(),
+            object: self.object.clone(),
+            kind: PhantomData,
+        }
+    }
+}
+
+impl<K> fmt::Debug for Wire<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
