@@ -127,16 +127,19 @@ fn other_classes(objects: &Objects, settings: &Settings) -> Vec<String> {
         }
     }
     let ours = &settings.ingress_class;
-    let sentence = |(class, count): (Option<&str>, usize)| match class {
-        Some(class) if class == ours => {
-            format!("{count} of class {class:?}, whose IngressClass is another controller's")
+    let sentence = |(class, count): (Option<&str>, usize)| {
+        let ingresses = format!("{count} Ingress{}", if count == 1 { "" } else { "es" });
+        match class {
+            Some(class) if class == ours => {
+                format!(
+                    "{ingresses} of class {class:?}, whose IngressClass is another controller's"
+                )
+            }
+            Some(class) => format!("{ingresses} of class {class:?}; add --ingress-class {class:?}"),
+            None => format!("{ingresses} with no class, as {ours:?} is not the default class"),
         }
-        Some(class) => format!("{count} of class {class:?}; add --ingress-class {class:?}"),
-        None => format!("{count} with no class, as {ours:?} is not the default class"),
     };
-    let ingresses = classes
-        .into_iter()
-        .map(|it| format!("Ingresses: {}", sentence(it)));
+    let ingresses = classes.into_iter().map(sentence);
     let all = objects.gateway.ids().filter(|_| objects.standalone);
     let others = all.filter_map(|id| {
         let cause = match objects.gateway.get(id)? {

@@ -97,7 +97,10 @@ fn it_reports_on_files_and_standard_input() -> Result<()> {
     let (code, text) = check(&["-f", folder, "--ingress-class=nginx"], Stdio::null())?;
     assert_eq!(code, 0, "{text}");
     let (_, text) = check(&["-f", folder], Stdio::null())?;
-    assert!(text.contains("Not checked: 2 of class \"nginx\""), "{text}");
+    assert!(
+        text.contains("Not checked: 2 Ingresses of class \"nginx\""),
+        "{text}"
+    );
 
     manifests.write("faulty.yaml", [faulty()])?;
     assert_full_report(&["-f", folder], || Ok(Stdio::null()))?;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use holdfast_testkit::objects::{self, Ingress};
-use holdfast_testkit::{Manifests, Replica, Request, chart, eventually, isolated, tools};
+use holdfast_testkit::{
+    Certificate, Manifests, Replica, Request, chart, eventually, isolated, tools,
+};
 use serde_json::{Value, json};
 
 use crate::support::{Installation, backends, folder, serve, site};
@@ -187,7 +189,12 @@ fn every_metric_of_the_alerts_the_dashboard_and_the_reference_exists() {
     isolated(async {
         let installation = Installation::start().await?;
         let _web = installation.add_site("web").await?;
-        let replica = installation.launch("a")?.start().await?;
+        let secret = objects::tls_secret("own", &Certificate::new(&["web.test"])?);
+        installation.cluster.apply([secret]).await?;
+        let launch = installation
+            .launch("a")?
+            .flag("default-certificate", "default/own");
+        let replica = launch.start().await?;
         replica.await_route("web.test", "/", "web").await?;
         await_requests(&replica, ("web", "web"), "2xx", 1).await?;
         let text = scrape(&replica).await?;
