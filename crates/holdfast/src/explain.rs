@@ -109,7 +109,10 @@ fn describe(explanation: &Explanation, tls: bool) -> String {
         let share = f64::from(backend.weight) * 100.0 / total.max(1) as f64;
         lines.push((
             "Backend",
-            format!("Service {}, {share:.0}%", backend.service),
+            match backend.service.contains('/') {
+                true => format!("Service {}, {share:.0}%", backend.service),
+                false => format!("none, {share:.0}%"),
+            },
         ));
         lines.extend(backend.policies.iter().map(|it| ("Policy", it.to_string())));
         lines.extend(backend.endpoints.iter().map(|it| ("Endpoint", it.clone())));

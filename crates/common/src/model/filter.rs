@@ -117,6 +117,9 @@ pub struct Upstream {
     /// The longest silence, in milliseconds, for WebSockets and streams too.
     #[serde(skip_serializing_if = "is_default")]
     pub silence_millis: Option<u32>,
+    /// Whether WebSockets keep their own default all the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spares_websockets: bool,
     /// Whether POST, PATCH and LOCK may be sent again.
     #[serde(skip_serializing_if = "is_default")]
     pub replay_any_method: bool,

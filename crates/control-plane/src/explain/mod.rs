@@ -4,6 +4,7 @@ mod choice;
 mod table;
 
 use holdfast_common::{
+    Config,
     model::{Listener, PathMatch, Protocol, Source, ingress_table},
     value::HostMatch,
 };
@@ -89,19 +90,24 @@ pub struct Destination {
 /// unless the request names a Gateway, the way that fits its host best is explained.
 pub(crate) fn explain(translation: &Translation, request: &Request) -> Explanation {
     let config = &translation.config;
-    let gateways = translation
-        .verdicts
-        .gateways_on(request.port)
-        .filter_map(|(gateway, port)| {
-            let protocol = config.get::<Listener>(&port.to_string())?.protocol;
-            let fits = matches!(protocol, Protocol::Http { .. }) != request.tls
-                && request.gateway.as_ref().is_none_or(|it| it == gateway);
-            let name = protocol.table().filter(|_| fits)?.clone();
-            Some(Explanation {
-                gateway: Some(gateway.source(Gateway::KIND)),
-                ..Table { config, name }.explain(request)
-            })
-        });
+    let gateways = translation.verdicts.gateways_on(request.port);
+    let gateways =
+        gateways.filter(|(gateway, _)| request.gateway.as_ref().is_none_or(|it| it == *gateway));
+    let gateways = gateways.filter_map(|(gateway, port)| {
+        let explanation = match config.get::<Listener>(&port.to_string()) {
+            Some(listener) => on_port(config, &listener.protocol, request)?,
+            None => Explanation {
+                site: Some(HostMatch::Any),
+                cause: Some("the port is closed".to_owned()),
+                ..Explanation::default()
+            },
+        };
+        let gateway = Some(gateway.source(Gateway::KIND));
+        Some(Explanation {
+            gateway,
+            ..explanation
+        })
+    });
     let name = ingress_table();
     let ingress = request
         .gateway
@@ -128,6 +134,22 @@ pub(crate) fn explain(translation: &Translation, request: &Request) -> Explanati
         .filter_map(|it| it.gateway)
         .collect();
     best
+}
+
+/// None if the port speaks another scheme.
+fn on_port(config: &Config, protocol: &Protocol, request: &Request) -> Option<Explanation> {
+    let fits = matches!(protocol, Protocol::Http { .. }) != request.tls;
+    let name = protocol.table().filter(|_| fits)?.clone();
+    let mut explanation = Table { config, name }.explain(request);
+    if let Some(check) = protocol.clients().filter(|_| explanation.winner.is_some()) {
+        let mode = if check.is_enforced {
+            "required"
+        } else {
+            "unchecked"
+        };
+        (explanation.policies).insert(0, serde_json::json!({"client_certificate": {"mode": mode}}));
+    }
+    Some(explanation)
 }
 
 impl Explanation {

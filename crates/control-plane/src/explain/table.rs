@@ -84,7 +84,7 @@ impl Table<'_> {
         if redirects && !request.tls && !path.as_str().starts_with("/.well-known/acme-challenge/") {
             return explanation.answered(308, "plain HTTP is redirected to HTTPS");
         }
-        match answer(winner.as_ref(), &explanation.backends) {
+        match answer(winner.as_ref(), &explanation.backends, request) {
             Some((status, cause)) => explanation.answered(status, cause),
             None => explanation,
         }
@@ -131,11 +131,20 @@ impl Table<'_> {
     fn destinations(&self, targets: &[Target]) -> Vec<Destination> {
         let destination = |target: &Target| {
             let backend = self.config.get::<Backend>(target.backend.as_str());
+            let tls = backend.as_ref().and_then(|it| it.tls.as_ref());
+            let tls = tls.map(
+                |it| json!({"backend_tls": {"name": it.name, "verified": it.trust.is_some()}}),
+            );
             Destination {
                 service: target.service(),
                 weight: target.weight,
                 endpoints: backend.map(|it| it.endpoints.texts()).unwrap_or_default(),
-                policies: target.filters.iter().map(|it| json!(it)).collect(),
+                policies: target
+                    .filters
+                    .iter()
+                    .map(|it| json!(it))
+                    .chain(tls)
+                    .collect(),
             }
         };
         targets.iter().map(destination).collect()
@@ -143,14 +152,27 @@ impl Table<'_> {
 }
 
 /// The answer, if every request that passes the rule's policies gets it.
-fn answer(winner: Option<&Rule>, backends: &[Destination]) -> Option<(u16, &'static str)> {
+fn answer(
+    winner: Option<&Rule>,
+    backends: &[Destination],
+    request: &Request,
+) -> Option<(u16, &'static str)> {
     let Some(rule) = winner else {
         return Some((404, "no rule takes it"));
     };
+    let has = |name: &str| {
+        request
+            .headers
+            .iter()
+            .any(|it| it.0.eq_ignore_ascii_case(name))
+    };
+    let is_preflight =
+        request.method == "OPTIONS" && has("origin") && has("access-control-request-method");
     let own = |filters: &[Filter]| {
         filters.iter().find_map(|filter| match filter {
             Filter::Redirect { status, .. } => Some((*status, "the rule redirects")),
-            Filter::Respond(status) => Some((*status, "the rule has no backend that can be used")),
+            Filter::CrossOrigin(_) if is_preflight => Some((204, "it is a CORS preflight")),
+            Filter::Respond(status) => Some((*status, "the rule or its backend cannot be served")),
             _ => None,
         })
     };

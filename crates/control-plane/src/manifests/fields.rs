@@ -104,13 +104,27 @@ fn route(parent: &str) -> &'static [&'static str] {
     }
 }
 
+fn grant_or_policy(parent: &str) -> &'static [&'static str] {
+    match parent {
+        "spec" => &["from", "to", "targetRefs", "validation"],
+        "validation" => &[
+            "hostname",
+            "caCertificateRefs",
+            "wellKnownCACertificates",
+            "subjectAltNames",
+        ],
+        "from" | "to" | "targetRefs" | "caCertificateRefs" => REFERENCE,
+        _ => any_object(parent),
+    }
+}
+
 /// The path of the first misspelt field, and what it should be.
 pub(super) fn misspelt(kind: &str, object: &Value) -> Option<(String, &'static str)> {
     let known: Known = match kind {
         "Ingress" => ingress,
         "Gateway" => gateway,
         "HTTPRoute" | "GRPCRoute" | "TLSRoute" => route,
-        "ReferenceGrant" | "BackendTLSPolicy" => any_object,
+        "ReferenceGrant" | "BackendTLSPolicy" => grant_or_policy,
         _ => return None,
     };
     let (path, field) = search(known, "", object)?;

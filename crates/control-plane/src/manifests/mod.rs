@@ -12,7 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use holdfast_common::value::HostMatch;
+use holdfast_common::{model::Source, value::HostMatch};
 
 use self::files::Files;
 pub use self::follow::Folder;
@@ -20,7 +20,10 @@ use crate::{
     Explanation, Finding, ListError, ObjectName, Problem, Request, Settings, Translation, explain,
     migration,
     objects::{Objects, Touched},
-    resource::{Ingress, Kind, gateway::GatewayObject},
+    resource::{
+        Ingress, Kind, ObjectId,
+        gateway::{self, GatewayObject},
+    },
     translate::{is_served, translate},
 };
 
@@ -83,10 +86,33 @@ impl Manifests {
         let mut explanation = explain::explain(&translation, request);
         let is_site = |host: &str| HostMatch::parse(host).ok() == explanation.site;
         let rules = explanation.winner.iter().chain(&explanation.losers);
+        // A route that names the host may be the very one that did not attach.
+        let names_host = |object: &Source| {
+            let id = gateway::with_status(object.kind.as_str()).map(|(kind, _)| ObjectId {
+                kind,
+                name: object.into(),
+            });
+            let Some(GatewayObject::Route(_, route)) =
+                id.and_then(|id| self.objects.gateway.get(&id))
+            else {
+                return false;
+            };
+            let mut hosts = HostMatch::parse(&request.host)
+                .into_iter()
+                .flat_map(|it| it.widening());
+            hosts.any(|host| {
+                route
+                    .spec
+                    .hostnames
+                    .iter()
+                    .any(|it| **it == host.to_string())
+            })
+        };
         let problems = translation.problems.iter().filter(|problem| {
             let object = &problem.object;
             let ingress = self.objects.ingresses.get(&object.into());
             match &explanation.gateway {
+                _ if names_host(object) => true,
                 Some(gateway) => gateway == object || rules.clone().any(|it| it.source == *object),
                 None => {
                     object.kind.as_str() == Ingress::KIND

@@ -154,7 +154,9 @@ impl Reader<'_> {
 
     fn object<K: Kind>(&mut self, value: &Value, version: &str) {
         let group = version.split_once('/').map_or("", |(group, _)| group);
-        if ![K::GROUP, "", "extensions"].contains(&group) {
+        // Another group has kinds of its own by the same names, unless it is a slip.
+        let is_slip = !K::GROUP.is_empty() && strsim::osa_distance(group, K::GROUP) <= 3;
+        if !is_slip && !["", "extensions"].contains(&group) {
             return;
         }
         let meta = value
@@ -350,6 +352,35 @@ mod tests {
             errors("metadata: {name: a, uid: b, labels: {}}, spec: {retries: 1}, status: {}"),
             []
         );
+    }
+
+    #[test]
+    fn a_slip_in_gateway_api_is_named_and_another_groups_gateway_is_not() {
+        let errors = |version: &str, kind: &str, spec: &str| {
+            read(format!(
+                "{{apiVersion: {version}, kind: {kind}, metadata: {{name: a}}, spec: {spec}}}"
+            ))
+            .errors
+        };
+        let ours = "gateway.networking.k8s.io/v1";
+        for (version, kind, spec, words) in [
+            (
+                ours,
+                "ReferenceGrant",
+                "{from: [], to: [{kind: Service, nmae: b}]}",
+                "did you mean name?",
+            ),
+            (
+                ours,
+                "HTTPRoute",
+                "{hostname: [a.test]}",
+                "did you mean hostnames?",
+            ),
+            ("gateway.network.k8s.io/v1", "HTTPRoute", "{}", ours),
+        ] {
+            assert!(errors(version, kind, spec)[0].message.contains(words));
+        }
+        assert_eq!(errors("networking.istio.io/v1", "Gateway", "{}"), []);
     }
 
     #[test]

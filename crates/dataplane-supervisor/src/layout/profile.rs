@@ -109,7 +109,7 @@ fn lines(balance: Balance, retry: &Retry, release: Release) -> Vec<String> {
         "http-request disable-l7-retry if { method POST PATCH LOCK } !{ var(txn.replay) -m found }",
         "http-request allow unless { var(txn.upstream) -m found }",
         "http-request set-timeout server var(txn.silence)",
-        "http-request set-timeout tunnel var(txn.silence)",
+        "http-request set-timeout tunnel var(txn.tunnel)",
     ]);
     if release >= Release(3, 4) {
         lines.push("http-request set-timeout connect var(txn.connect)");

@@ -97,6 +97,9 @@ function steps.upstream(upstream, request)
   end
   if upstream.silence_millis then
     txn:set_var("txn.silence", upstream.silence_millis)
+    if not upstream.spares_websockets then
+      txn:set_var("txn.tunnel", upstream.silence_millis)
+    end
     txn:set_var("txn.client_silence", math.max(upstream.silence_millis, 60000))
   end
   if upstream.replay_any_method then

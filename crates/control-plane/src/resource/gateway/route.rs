@@ -28,6 +28,9 @@ pub(crate) struct RuleSpec {
     pub(crate) backend_refs: Box<[BackendRef]>,
     #[serde(deserialize_with = "nullable")]
     pub(crate) timeouts: Timeouts,
+    /// These two are experimental, and only reported.
+    pub(crate) retry: Option<Box<Value>>,
+    pub(crate) session_persistence: Option<Box<Value>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -30,7 +30,9 @@ pub(super) fn translate(
     verdict: &mut Verdict,
 ) {
     let (tls, unresolved) = tls(policy, view);
-    let refusal = conflict(policy, view).or(tls.err());
+    let refusal = conflict(policy, view)
+        .or(tls.err())
+        .or_else(|| missing_target(policy, view));
     unresolved
         .iter()
         .chain(&refusal)
@@ -89,6 +91,29 @@ fn conflict(policy: &BackendTlsPolicy, view: &View<'_>) -> Option<Refusal> {
             &field,
             "Conflicted",
             Reason::Conflict,
+            message,
+        ))
+    })
+}
+
+fn missing_target(policy: &BackendTlsPolicy, view: &View<'_>) -> Option<Refusal> {
+    policy.spec.services().find_map(|(index, target)| {
+        let name = policy
+            .metadata
+            .sibling(ObjectName::check(&target.name).ok()?);
+        let fault = match (view.service(&name), &target.section_name) {
+            (None, _) => "does not exist".to_owned(),
+            (Some(service), Some(port)) if service.tcp_ports().all(|it| it.name != *port) => {
+                format!("has no TCP port {port:?}")
+            }
+            _ => return None,
+        };
+        let message = format!("Service {name} {fault}, so this target gets no TLS");
+        let field = format!("spec.targetRefs[{index}]");
+        Some(Refusal::new(
+            &field,
+            "TargetNotFound",
+            Reason::MissingService,
             message,
         ))
     })

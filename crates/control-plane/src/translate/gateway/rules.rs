@@ -16,7 +16,7 @@ use holdfast_common::{
 
 use super::{Refusal, entrance::Mode, filters, matches};
 use crate::{
-    ObjectName,
+    ObjectName, Reason,
     resource::{
         Kind,
         gateway::{Gateway, GrpcRoute, MatchSpec, RuleSpec, TlsRoute},
@@ -26,8 +26,8 @@ use crate::{
 
 /// What `0s` stands for, and the longest timeout: a week.
 const LONGEST_MILLIS: u32 = 7 * 86_400_000;
-/// A GRPCRoute can set no timeout, and its streams may rest for long.
-const GRPC_SILENCE_MILLIS: u32 = 3_600_000;
+/// How long a WebSocket may rest, and so a gRPC stream, whose route can set no timeout.
+const HOUR_MILLIS: u32 = 3_600_000;
 
 /// One route's part in a [`Route`].
 #[derive(Debug)]
@@ -77,6 +77,18 @@ impl Context<'_> {
         let specs = if specs.is_empty() { &no_rule } else { specs };
         for (r, spec) in specs.iter().enumerate() {
             let field = format!("spec.rules[{r}]");
+            for (key, value) in [
+                ("retry", &spec.retry),
+                ("sessionPersistence", &spec.session_persistence),
+            ] {
+                built.ignored.extend(value.as_ref().map(|_| {
+                    let (field, message) = (
+                        format!("{field}.{key}"),
+                        "it is not supported, and has no effect",
+                    );
+                    Refusal::new(&field, "UnsupportedValue", Reason::Unsupported, message)
+                }));
+            }
             let shares = self.shares(&spec.backend_refs, &field, &mut built);
             let all = if spec.matches.is_empty() {
                 &no_match
@@ -130,6 +142,7 @@ impl Context<'_> {
             Ok(silence_millis) => silence_millis.map(|_| {
                 Filter::Upstream(Upstream {
                     silence_millis,
+                    spares_websockets: silence_millis < Some(HOUR_MILLIS),
                     ..Upstream::default()
                 })
             }),
@@ -152,7 +165,9 @@ impl Context<'_> {
             .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         {
             let time = humantime::parse_duration(text).map_err(|_| {
-                let message = format!("{text:?} is not a duration such as 30s or 1h30m");
+                let message = format!(
+                    "{text:?} is not a duration such as 30s or 1h30m; the rule's requests get 500"
+                );
                 Refusal::invalid(
                     &format!("{field}.timeouts.{key}"),
                     "UnsupportedValue",
@@ -162,7 +177,7 @@ impl Context<'_> {
             let millis = u32::try_from(time.as_millis()).ok().filter(|it| *it > 0);
             all.push(millis.map_or(LONGEST_MILLIS, |it| it.min(LONGEST_MILLIS)));
         }
-        let default = (self.kind == GrpcRoute::KIND).then_some(GRPC_SILENCE_MILLIS);
+        let default = (self.kind == GrpcRoute::KIND).then_some(HOUR_MILLIS);
         Ok(all.into_iter().min().or(default))
     }
 }

@@ -140,6 +140,7 @@ pub(super) fn timing(annotations: &Annotations<'_>) -> Option<Filter> {
         connect_millis: millis("proxy-connect-timeout"),
         // A short time to send must not cut the default time to answer.
         silence_millis: read.or(send.map(|_| 60_000)).max(send),
+        spares_websockets: false,
         replay_any_method: causes.contains(&"non_idempotent"),
     };
     (upstream != model::Upstream::default()).then_some(Filter::Upstream(upstream))

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use holdfast_testkit::gateway::{gateway, marking, route, to};
-use holdfast_testkit::{Load, Request, eventually, isolated};
+use holdfast_testkit::{Load, Request, eventually, isolated, objects};
 use serde_json::json;
 
 use super::port;
@@ -150,5 +150,35 @@ fn an_invalid_backend_refuses_its_own_share_alone() {
             .await_log(&["HTTPRoute default/shop", "backendRefs[2]", "ReferenceGrant"])
             .await
             .map(drop)
+    });
+}
+
+#[test]
+fn a_timeout_ends_a_slow_request_and_spares_a_resting_websocket() {
+    isolated(async {
+        let (_echoes, mut all) = backends(&["a"]).await?;
+        let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+        all.extend(objects::backend("silent", &[silent.local_addr()?]));
+        let (timeouts, slow) = (
+            json!({"request": "1s"}),
+            json!([{"path": {"value": "/slow"}}]),
+        );
+        let rules = json!([
+            {"timeouts": timeouts, "backendRefs": to("a")},
+            {"timeouts": timeouts, "backendRefs": to("silent"), "matches": slow},
+        ]);
+        all.push(gateway(
+            "edge",
+            json!([{"name": "http", "port": 8000, "protocol": "HTTP"}]),
+        ));
+        all.push(route("HTTPRoute", "shop", "edge", "", rules));
+        let (_manifests, replica) = serve(all).await?;
+        let target = port(&replica, 8000);
+        let mut socket = target.websocket("shop.test", "/").await?;
+        // The two together outlast the timeout, however the clock is rounded.
+        for _ in 0..2 {
+            ensure!(target.get("shop.test", "/slow").await?.status == 504);
+        }
+        socket.round_trip().await
     });
 }
