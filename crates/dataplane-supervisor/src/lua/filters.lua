@@ -107,6 +107,14 @@ function steps.upstream(upstream, request)
   end
 end
 
+---@param filter table
+---@param request Request
+---@return boolean? stopped
+local function step(filter, request)
+  local name, settings = next(filter)
+  return steps[name](settings, request)
+end
+
 local filters = {}
 
 ---Runs the filters that have not run yet.
@@ -123,8 +131,7 @@ function filters.run(request)
   end
   while request.filters_run < #list do
     request.filters_run = request.filters_run + 1
-    local name, settings = next(list[request.filters_run])
-    if steps[name](settings, request) then
+    if step(list[request.filters_run], request) then
       return true
     end
   end
@@ -136,8 +143,7 @@ end
 ---@return boolean stopped
 function filters.run_for(target, request)
   for _, filter in ipairs(target.filters or {}) do
-    local name, settings = next(filter)
-    if steps[name](settings, request) then
+    if step(filter, request) then
       return true
     end
   end

@@ -15,7 +15,7 @@ use crate::{
 const MOST_WAITING: usize = 16;
 
 /// A translation whose status may be written.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(in crate::cluster) struct Standing {
     pub(super) translation: Translation,
     /// False while there is no replica to apply it.

@@ -34,6 +34,7 @@ use crate::{
         Address, Kind, ObjectId,
         gateway::{self, GROUP, Gateway, GatewayClass, GatewayObject, OwnService},
     },
+    verdict::Verdicts,
 };
 
 /// Every new route changes a count in its Gateway's status, which is written at most this often.
@@ -124,9 +125,11 @@ impl Running {
         }
         let (old, new) = (&old.translation, self.standing.translation.clone());
         for id in new.statuses_changed_since(old) {
-            let [before, after] =
-                [&old.verdicts, &new.verdicts].map(|it| (it.objects.get(&id), it.ports(&id.name)));
-            match id.kind == Gateway::KIND && before == after {
+            let is_same = |one: &Verdicts, two: &Verdicts| {
+                one.objects.get(&id) == two.objects.get(&id)
+                    && one.ports(&id.name) == two.ports(&id.name)
+            };
+            match id.kind == Gateway::KIND && is_same(&old.verdicts, &new.verdicts) {
                 true => _ = self.recounts.insert(id),
                 false => self.check(id),
             }

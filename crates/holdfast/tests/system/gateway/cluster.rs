@@ -35,6 +35,10 @@ async fn await_reason(
     .await
 }
 
+async fn await_programmed(cluster: &Cluster, gateway: &Value) -> Result<Value> {
+    await_reason(cluster, gateway, "", "Programmed", "Programmed").await
+}
+
 fn condition<'a>(object: &'a Value, pointer: &str, kind: &str) -> Result<&'a Value> {
     let all = object["status"]
         .pointer(&format!("{pointer}/conditions"))
@@ -111,8 +115,7 @@ fn late_crds_are_taken_up_and_two_gateways_on_one_port_stay_apart() {
             );
             cluster.apply([http_gateway(name), route.clone()]).await?;
             await_reason(cluster, &route, "/parents/0", "Accepted", "Accepted").await?;
-            let stored =
-                await_reason(cluster, &http_gateway(name), "", "Programmed", "Programmed").await?;
+            let stored = await_programmed(cluster, &http_gateway(name)).await?;
             let service = service_of(cluster, name).await?;
             ensure!(stored["status"]["addresses"][0]["value"] == service["spec"]["clusterIP"]);
             ensure!(service["spec"]["selector"]["app"] == "holdfast");
@@ -155,7 +158,7 @@ fn late_crds_are_taken_up_and_two_gateways_on_one_port_stay_apart() {
         let stored = await_reason(cluster, &one, "", "Programmed", "Pending").await?;
         ensure!(stored["status"].to_string().contains("was refused"));
         cluster.patch(&one, labels(Value::Null)).await?;
-        await_reason(cluster, &one, "", "Programmed", "Programmed").await?;
+        await_programmed(cluster, &one).await?;
         cluster.delete([class()]).await?;
         let stored = await_reason(cluster, &one, "", "Accepted", "Pending").await?;
         ensure!(stored["status"]["addresses"] == json!([]) && services(cluster).await?.is_empty());
@@ -208,14 +211,7 @@ fn status_follows_grants_leaves_others_alone_and_then_rests() {
         let stored =
             await_reason(cluster, &shop, "/parents/1", "ResolvedRefs", "ResolvedRefs").await?;
         ensure!(stored["status"]["parents"][0] == foreign);
-        let edge = await_reason(
-            cluster,
-            &http_gateway("edge"),
-            "",
-            "Programmed",
-            "Programmed",
-        )
-        .await?;
+        let edge = await_programmed(cluster, &http_gateway("edge")).await?;
         ensure!(edge["status"]["listeners"][0]["attachedRoutes"] == 1);
         ensure!(outcome(cluster, &replica, "edge").await? == "far");
 
@@ -265,14 +261,7 @@ fn programmed_waits_for_the_slowest_replica() {
         })
         .await?;
         signal(Signal::SIGCONT)?;
-        await_reason(
-            cluster,
-            &http_gateway("edge"),
-            "",
-            "Programmed",
-            "Programmed",
-        )
-        .await?;
+        await_programmed(cluster, &http_gateway("edge")).await?;
         for replica in &replicas {
             ensure!(outcome(cluster, replica, "edge").await? == "404");
         }
