@@ -3,7 +3,8 @@
 //! Linux resends for a quarter of an hour, and sends no keep-alive probe meanwhile. HAProxy's own
 //! remedy, `tcp-ut`, is refused on servers that are added at run time, and would also cut an upload
 //! that a live backend is slow to read. So the same socket option is set from here, on just the
-//! connections that go unanswered. HAProxy then sees an error, and tries another endpoint.
+//! connections that go unanswered. HAProxy then sees an error, and tries another endpoint. The tunnel
+//! is told of them too, and closes its own.
 
 use std::{
     collections::BTreeSet,
@@ -13,7 +14,7 @@ use std::{
 
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use socket2::SockRef;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 
 use crate::{State, sockets};
 
@@ -24,14 +25,38 @@ const PERIOD: Duration = Duration::from_millis(250);
 /// this many of a core.
 const SHARE: u32 = 100;
 
-/// Starts a thread that lives as long as the state's channel is open.
-pub(crate) fn start(state: watch::Receiver<State>) -> io::Result<()> {
-    let thread = thread::Builder::new().name("dead-connections".to_owned());
-    thread.spawn(move || watch(&state)).map(drop)
+/// The inodes of the connections that go unanswered at present.
+#[derive(Clone)]
+pub(crate) struct Unanswered(watch::Receiver<BTreeSet<u64>>);
+
+impl Unanswered {
+    /// Waits until a connection has gone unanswered for too long.
+    pub(crate) async fn until_dead(&self, inode: u64) {
+        let mut inodes = self.0.clone();
+        while inodes.wait_for(|it| it.contains(&inode)).await.is_ok() {
+            let answered = async { inodes.wait_for(|it| !it.contains(&inode)).await.is_ok() };
+            // It takes about a second until one is listed.
+            if timeout(PATIENCE - Duration::from_secs(1), answered)
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
+        std::future::pending().await
+    }
 }
 
-fn watch(state: &watch::Receiver<State>) {
-    let (mut resends, mut limited) = (None, BTreeSet::new());
+/// Starts a thread that lives as long as the state's channel is open.
+pub(crate) fn start(state: watch::Receiver<State>) -> io::Result<Unanswered> {
+    let (listed, inodes) = watch::channel(BTreeSet::new());
+    let thread = thread::Builder::new().name("dead-connections".to_owned());
+    thread.spawn(move || watch(&state, &listed))?;
+    Ok(Unanswered(inodes))
+}
+
+fn watch(state: &watch::Receiver<State>, listed: &watch::Sender<BTreeSet<u64>>) {
+    let (mut resends, mut limited, mut is_allowed) = (None, BTreeSet::new(), true);
     while state.has_changed().is_ok() {
         let began = Instant::now();
         let worker = state.borrow().worker_pid;
@@ -39,22 +64,31 @@ fn watch(state: &watch::Receiver<State>) {
         let has_news = std::mem::replace(&mut resends, now) != now || !limited.is_empty();
         if let Some(worker) = worker.filter(|_| has_news) {
             let unanswered = sockets::unanswered();
-            // One that answers again would otherwise be cut when its endpoint is next slow to read.
-            let done = set_timeout(worker, &(&limited - &unanswered), None)
-                .and_then(|()| set_timeout(worker, &(&unanswered - &limited), Some(PATIENCE)));
-            if let Err(error) = done
-                && error.kind() == io::ErrorKind::PermissionDenied
-            {
-                tracing::warn!(
-                    %error,
-                    "pidfd_getfd is not allowed, so a request that is sent to a dead node waits for its timeout"
-                );
-                return;
+            if unanswered != limited {
+                listed.send_replace(unanswered.clone());
+                is_allowed = is_allowed && move_limits(worker, &limited, &unanswered);
+                limited = unanswered;
             }
-            limited = unanswered;
         }
         thread::sleep(PERIOD.max(began.elapsed() * SHARE));
     }
+}
+
+/// Gives whether this process may do that.
+fn move_limits(worker: u32, from: &BTreeSet<u64>, to: &BTreeSet<u64>) -> bool {
+    // One that answers again would otherwise be cut when its endpoint is next slow to read.
+    let done = set_timeout(worker, &(from - to), None)
+        .and_then(|()| set_timeout(worker, &(to - from), Some(PATIENCE)));
+    let refusal = done
+        .err()
+        .filter(|it| it.kind() == io::ErrorKind::PermissionDenied);
+    if let Some(error) = &refusal {
+        tracing::warn!(
+            %error,
+            "pidfd_getfd is not allowed, so a request that is sent to a dead node waits for its timeout"
+        );
+    }
+    refusal.is_none()
 }
 
 /// Sets the timeout on those of these sockets that the process has.

@@ -186,7 +186,7 @@ impl Reconciler {
     }
 
     async fn apply(&mut self, wanted: &Config, settings: &Settings) -> Result<(), ApplyError> {
-        self.lowering.set_zone(settings.zone.as_ref());
+        self.lowering.set_settings(settings);
         loop {
             let mut config = self.set_aside.filter(wanted, &self.last_good);
             let mut blamed = false;

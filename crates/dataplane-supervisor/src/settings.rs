@@ -21,6 +21,8 @@ pub struct Settings {
     pub trusted_proxies: Vec<IpNet>,
     /// The zone whose endpoints are preferred, for the Services that ask for that.
     pub zone: Option<Name>,
+    /// Whether HAProxy connects to HTTP/2 backends by itself, though their headers can make it abort.
+    pub direct_http2: bool,
     /// Whether requests are logged to standard output, and how.
     pub access_log: AccessLog,
     /// The fields of each line. With none, the usual ones.
@@ -71,6 +73,7 @@ impl Default for Settings {
             proxy_protocol: false,
             trusted_proxies: Vec::new(),
             zone: None,
+            direct_http2: false,
             access_log: AccessLog::Off,
             access_log_fields: Vec::new(),
             logs_failed_handshakes: false,

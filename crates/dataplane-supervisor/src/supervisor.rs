@@ -196,10 +196,15 @@ impl Supervisor {
         if let Some(queue) = self.span_queue.take() {
             spans::start(queue, settings.clone(), self.state.subscribe())?;
         }
-        dead_connections::start(self.state.subscribe())?;
+        let unanswered = dead_connections::start(self.state.subscribe())?;
         let (limits, current) = (Limits::of_this_process(), settings.clone());
         let connections = move || limits.capacity(&current.borrow()).requests;
-        let agent = Agent::start(&self.folder, snapshots.clone(), Box::new(connections))?;
+        let agent = Agent::start(
+            &self.folder,
+            snapshots.clone(),
+            Box::new(connections),
+            unanswered,
+        )?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;

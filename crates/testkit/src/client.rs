@@ -155,6 +155,7 @@ pub struct Request {
     host: String,
     path: String,
     headers: Vec<(String, String)>,
+    trailers: Vec<(String, String)>,
     body: Option<Vec<u8>>,
 }
 
@@ -166,6 +167,7 @@ impl Request {
             host: host.to_owned(),
             path: path.to_owned(),
             headers: Vec::new(),
+            trailers: Vec::new(),
             body: None,
         }
     }
@@ -189,6 +191,13 @@ impl Request {
     /// Sets the body, and with it `Content-Length`.
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
         self.body = Some(body.into());
+        self
+    }
+
+    /// Adds a trailer, which only HTTP/2 sends, once the response has begun. The body then has no
+    /// declared length.
+    pub fn trailer(mut self, name: &str, value: &str) -> Self {
+        self.trailers.push((name.to_owned(), value.to_owned()));
         self
     }
 }

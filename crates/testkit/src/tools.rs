@@ -223,8 +223,9 @@ pub const COLLECTOR: Tool = Tool {
 
 /// A client of HTTP/3.
 pub const H3: Tool = Tool {
-    name: "h3-1.0",
+    name: "h3-1.1",
     program: "h3",
+    version: Wanted::Exactly((1, 1)),
     ..COLLECTOR
 };
 

@@ -1,6 +1,8 @@
 // Command h3 sends one request over HTTP/3 with quic-go, and prints the response as JSON.
 //
 // Usage: h3 ADDRESS SERVER_NAME METHOD URL BODY_BYTES [NAME: VALUE]...
+//
+// A name that starts with "trailer-" is sent as a trailer, and the body then has no declared length.
 package main
 
 import (
@@ -32,7 +34,11 @@ func run(address string, serverName string, method string, url string, size stri
 	}
 	for _, line := range headers {
 		name, value, _ := strings.Cut(line, ": ")
-		request.Header.Add(name, value)
+		if strings.HasPrefix(name, "trailer-") {
+			request.Trailer, request.ContentLength = http.Header{http.CanonicalHeaderKey(name): {value}}, -1
+		} else {
+			request.Header.Add(name, value)
+		}
 	}
 	transport := &http3.Transport{
 		// The test compares the certificate by itself.
@@ -60,7 +66,7 @@ func run(address string, serverName string, method string, url string, size stri
 
 func main() {
 	if len(os.Args) < 6 {
-		fmt.Println("h3 1.0")
+		fmt.Println("h3 1.1")
 		return
 	}
 	if err := run(os.Args[1], os.Args[2], os.Args[3], os.Args[4], os.Args[5], os.Args[6:]); err != nil {

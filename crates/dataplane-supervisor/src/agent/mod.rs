@@ -1,5 +1,5 @@
 //! Does for the Lua filters what Lua cannot: checks passwords, tokens and sessions, and asks authentication servers.
-//! It also checks the backends' certificates that HAProxy cannot.
+//! It also carries the connections to backends that HAProxy cannot safely make.
 //!
 //! It listens on a socket in the state folder, and needs neither the holder nor the API.
 
@@ -15,7 +15,7 @@ mod session;
 mod subrequest;
 pub(crate) mod tls;
 mod token;
-mod tunnel;
+pub(crate) mod tunnel;
 
 use std::{
     convert::Infallible,
@@ -49,6 +49,7 @@ use crate::{
         BACKEND, BUSY, CHECK, IDLE_SECONDS, KEY, LIFETIMES, MESSAGE, PASSWORDS, SERVER, SESSION,
         TOKEN, URL, WANTED,
     },
+    dead_connections::Unanswered,
     folder::{AGENT_SOCKET, Folder, TUNNEL_SOCKET},
 };
 
@@ -84,6 +85,7 @@ impl Agent {
         folder: &Folder,
         snapshots: watch::Receiver<Option<Snapshot>>,
         connections: Box<dyn Fn() -> u32 + Send + Sync>,
+        unanswered: Unanswered,
     ) -> io::Result<impl Future<Output = Infallible> + use<>> {
         let bind = |name: &str| {
             let path = folder.socket(name);
@@ -95,7 +97,7 @@ impl Agent {
             checker: Checker::new(snapshots.clone()),
             snapshots,
             forwarders: Forwarders::new(),
-            tunnel: Tunnel::new().map_err(io::Error::other)?,
+            tunnel: Tunnel::new(folder, unanswered).map_err(io::Error::other)?,
             issuers: Issuers::default(),
             renewals: session::Renewals::new(1024),
             turn: AtomicUsize::new(0),
@@ -105,7 +107,9 @@ impl Agent {
             connections,
         });
         let keeping_keys = agent.clone().keep_keys();
-        let tunnelling = agent.clone().serve_tunnel(bind(TUNNEL_SOCKET)?);
+        let tunnelling = agent
+            .clone()
+            .serve_tunnel(bind(TUNNEL_SOCKET)?.into_std()?)?;
         let serving = async move {
             loop {
                 let (stream, agent) = (accept(&listener).await, agent.clone());
@@ -124,10 +128,10 @@ impl Agent {
             }
         };
         Ok(async {
+            let _tunnelling = tunnelling;
             tokio::select! {
                 never = serving => never,
                 never = keeping_keys => never,
-                never = tunnelling => never,
             }
         })
     }

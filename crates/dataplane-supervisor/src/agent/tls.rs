@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use holdfast_common::{
-    model::{AltName, BackendTls},
+    model::{AltName, BackendTls, Certificate, TlsVersion},
     value::{HostMatch, Pem},
 };
 use rustls::{
@@ -18,6 +18,8 @@ use rustls::{
     },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
+    sign::{CertifiedKey, SingleCertAndKey},
+    version::{TLS12, TLS13},
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
@@ -45,7 +47,7 @@ pub(super) fn roots_of(backend: &BackendTls) -> Option<Arc<RootCertStore>> {
     own.or_else(|| backend.verifies().then(system_roots))
 }
 
-fn certificates(pem: &Pem) -> impl Iterator<Item = CertificateDer<'static>> {
+pub(super) fn certificates(pem: &Pem) -> impl Iterator<Item = CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem.as_str().as_bytes()).flatten()
 }
 
@@ -54,32 +56,43 @@ pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
-/// With no roots, any certificate is taken. Of `backend`, the alternative names and the client's
-/// certificate count.
+/// With no roots, any certificate is taken. Of `backend`, the alternative names count, and what
+/// [`client_with`] reads.
 pub(crate) fn client(
     roots: Option<Arc<RootCertStore>>,
     backend: &BackendTls,
     is_http2: bool,
 ) -> Result<ClientConfig, CallError> {
-    let provider = provider();
     let verifier = Verifier {
         roots,
         alt_names: (backend.peer_check.clone().unwrap_or_default()).alt_names,
-        algorithms: provider.signature_verification_algorithms,
+        algorithms: provider().signature_verification_algorithms,
     };
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = (tls.map_err(CallError::new)?.dangerous())
-        .with_custom_certificate_verifier(Arc::new(verifier));
+    client_with(Arc::new(verifier), backend, is_http2)
+}
+
+/// A certificate to present, of any version of X.509.
+pub(super) fn identity(own: &Certificate) -> Result<SingleCertAndKey, CallError> {
+    let key = PrivateKeyDer::from_pem_slice(own.key.expose().as_bytes()).map_err(CallError::new)?;
+    let key = (provider().key_provider.load_private_key(key)).map_err(CallError::new)?;
+    Ok(CertifiedKey::new(certificates(&own.chain).collect(), key).into())
+}
+
+/// Of `backend`, the version and the client's certificate count.
+pub(super) fn client_with(
+    verifier: Arc<dyn ServerCertVerifier>,
+    backend: &BackendTls,
+    is_http2: bool,
+) -> Result<ClientConfig, CallError> {
+    let versions = match backend.only_version {
+        Some(TlsVersion::V1_2) => vec![&TLS12],
+        Some(TlsVersion::V1_3) => vec![&TLS13],
+        None => vec![&TLS13, &TLS12],
+    };
+    let tls = ClientConfig::builder_with_provider(provider()).with_protocol_versions(&versions);
+    let tls = (tls.map_err(CallError::new)?.dangerous()).with_custom_certificate_verifier(verifier);
     let mut tls = match &backend.client {
-        Some(own) => {
-            let key = PrivateKeyDer::from_pem_slice(own.key.expose().as_bytes());
-            let (chain, key) = (
-                certificates(&own.chain).collect(),
-                key.map_err(CallError::new)?,
-            );
-            tls.with_client_auth_cert(chain, key)
-                .map_err(CallError::new)?
-        }
+        Some(own) => tls.with_client_cert_resolver(Arc::new(identity(own)?)),
         None => tls.with_no_client_auth(),
     };
     tls.alpn_protocols.extend(is_http2.then(|| b"h2".to_vec()));

@@ -87,7 +87,7 @@ fn generate() -> Result<String, std::fmt::Error> {
     for (name, text) in [
         ("BACKEND", relay::BACKEND),
         ("COUNTING", relay::COUNTING),
-        ("SOCKET", &format!("unix@{}", relay::SOCKET)),
+        ("SOCKET", &format!("unix@{}", relay::SOCKETS[0])),
         ("PREFIX", relay::PREFIX),
         ("ROUTE", relay::ROUTE),
         ("OUTCOME", relay::OUTCOME),

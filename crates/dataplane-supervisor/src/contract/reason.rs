@@ -34,7 +34,7 @@ reasons! {
     REFUSED = "refused", "connection_refused", ["SC"], "The endpoint refused the connection, or cannot be reached.";
     CONNECT_TIMEOUT = "connect_timeout", "connection_timeout", ["sC"], "The endpoint did not answer the attempt to connect.";
     BACKEND_CERTIFICATE = "backend_certificate", "tls_certificate_error", [], "The endpoint's certificate has the wrong name or authority, or has expired.";
-    BACKEND_TLS = "backend_tls", "tls_protocol_error", [], "The TLS handshake with the endpoint failed. So does a check of its certificate by alternative names or by the system's authorities.";
+    BACKEND_TLS = "backend_tls", "tls_protocol_error", [], "The TLS handshake with the endpoint failed.";
     RESPONSE_TIMEOUT = "response_timeout", "http_response_timeout", ["sH"], "The endpoint took the request, and did not answer in time.";
     BACKEND_CLOSED = "backend_closed", "connection_terminated", ["SH"], "The endpoint closed the connection without an answer. It may have crashed, or expect TLS.";
     BAD_RESPONSE = "bad_response", "http_protocol_error", ["PH"], "The endpoint's answer is not valid HTTP, or its headers are too large.";

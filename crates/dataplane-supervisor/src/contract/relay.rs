@@ -2,7 +2,7 @@
 
 /// The backend that leads there.
 pub(crate) const BACKEND: &str = "holdfast.relay";
-/// The same, for a request whose body is counted or copied on the way, or whose response is timed.
+/// The same, for a request whose body is counted or copied there, or whose response is timed.
 pub(crate) const COUNTING: &str = "holdfast.relay-counting";
 /// Follows the name of either, for a request whose response is compressed.
 pub(crate) const COMPRESSING: &str = "-gzip";
@@ -10,8 +10,8 @@ pub(crate) const COMPRESSING: &str = "-gzip";
 pub(crate) const SERVER: &str = "inner";
 /// The same for gRPC, whose frames HTTP/1 would not keep.
 pub(crate) const GRPC_SERVER: &str = "inner-h2";
-/// Where the second frontend listens.
-pub(crate) const SOCKET: &str = "relay.sock";
+/// Where the second frontends listen: that of [`BACKEND`], and that of [`COUNTING`].
+pub(crate) const SOCKETS: [&str; 2] = ["relay.sock", "relay-counting.sock"];
 /// What the headers below, and those for other variables, start with.
 pub(crate) const PREFIX: &str = "x-holdfast-relay-";
 /// In a request, its [`RouteValue`](super::RouteValue).

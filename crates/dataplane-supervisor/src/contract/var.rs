@@ -40,6 +40,8 @@ variables! {
     TOO_LARGE = "txn.too_large";
     /// The milliseconds after which the response is ended there.
     DEADLINE = "txn.deadline";
+    /// The mirrors that get a copy of its body there.
+    MIRRORS = "txn.mirrors";
     /// The endpoint that it then reached.
     ENDPOINT = "txn.endpoint";
     /// The bytes a second at which its response is sent.

@@ -22,12 +22,14 @@ impl<'a> ServerState<'a> {
     fn parse(row: &'a str) -> Option<Self> {
         const HAS_CHECK: u8 = 2;
         let fields: Vec<&str> = row.split(' ').collect();
-        let port = fields.get(18)?.parse().ok();
-        let ip = fields[4].parse().ok();
+        let name = *fields.get(3).filter(|_| fields.len() > 18)?;
+        // The name starts with the endpoint, also where the server leads to the tunnel.
+        let endpoint = name.split('-').next()?.rsplit_once(':');
         Some(Self {
             backend: fields[1],
-            name: fields[3],
-            address: ip.zip(port).map(|(ip, port)| SocketAddr::new(ip, port)),
+            name,
+            address: endpoint
+                .and_then(|(ip, port)| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?))),
             is_down: fields[5] == "0",
             is_enabled: fields[6] == "0",
             is_checked: fields[13].parse::<u8>().ok()? & HAS_CHECK != 0,

@@ -7,14 +7,16 @@ use std::{
 
 use holdfast_common::{
     content_id,
-    model::{Backend, BackendProtocol, BackendTls, Balance, Endpoints, ServerNameSent},
+    model::{Backend, BackendProtocol, Balance, Endpoints, ServerNameSent},
     value::{Name, is_local_address},
 };
 
 use super::{Layout, Resource, Text, health, profile, put, trust};
 use crate::{
+    agent::tunnel::has_algorithms_for,
     contract::{
-        reason, tunnel,
+        reason,
+        tunnel::{self, Target},
         var::{NONCE, POOL, UNREPEATABLE},
     },
     dns::{Answers, Query},
@@ -33,6 +35,7 @@ pub(super) struct Backends {
     pub(super) exhausted: BTreeSet<Name>,
     /// The replica's own.
     pub(super) zone: Option<Name>,
+    pub(super) direct_http2: bool,
 }
 
 impl Backends {
@@ -44,6 +47,7 @@ impl Backends {
             answers: Answers::new(),
             exhausted: BTreeSet::new(),
             zone: None,
+            direct_http2: false,
         }
     }
 
@@ -95,7 +99,8 @@ impl Backends {
         profile.extend(health::backend_lines(backend, self.release));
         let resource = Resource::Backend(backend.name.clone());
         put(&mut layout.resources, resource, Some(&profile.join("\n  ")));
-        let (mut files, options) = self.options(backend);
+        let is_tunnelled = self.is_tunnelled(backend);
+        let (mut files, options) = self.options(backend, is_tunnelled);
         let addresses = self.addresses(backend);
         // HAProxy loads only the files that a server names, so others would be missing after a reload.
         files.retain(|_| !addresses.is_empty());
@@ -103,7 +108,7 @@ impl Backends {
         files.extend(profile::once_entry(backend));
         files.extend(addresses.is_empty().then(|| why_empty(backend)));
         self.set_files(&backend.name, files, layout);
-        let servers = self.servers(backend, &addresses, &options);
+        let servers = self.servers(backend, &addresses, &options, is_tunnelled);
         set_servers(&backend.name, &servers, layout);
     }
 
@@ -112,9 +117,14 @@ impl Backends {
         backend: &Backend,
         addresses: &[SocketAddr],
         options: &str,
+        is_tunnelled: bool,
     ) -> BTreeMap<Text, String> {
         // A server cannot be edited, so one with other options is another server.
-        let tunnel_id = tunnelled(backend).map(tunnel::id);
+        let tunnel_id = backend
+            .tls
+            .as_deref()
+            .filter(|_| is_tunnelled)
+            .map(tunnel::id);
         let variant = match (options, &tunnel_id) {
             ("", _) => String::new(),
             (options, None) => format!("-{:.12}", content_id(&[options.as_bytes()])),
@@ -141,11 +151,9 @@ impl Backends {
         for address in addresses {
             let (ip, port) = (address.ip(), address.port());
             let mut name = format!("{ip}:{port}{variant}");
-            let tunnel_name = tunnel_id
-                .as_ref()
-                .map(|id| tunnel::server_name(*address, id));
-            let mut arguments = match &tunnel_name {
-                Some(name) => format!("unix@{}{options} sni str({name})", folder::TUNNEL_SOCKET),
+            let target = is_tunnelled.then_some(Target::Endpoint(*address, tunnel_id.as_deref()));
+            let mut arguments = match target.map(|it| it.sni(sends_host(backend))) {
+                Some(sni) => format!("{}{options} sni {sni}", tunnel::address()),
                 None => format!("{}{options}", SocketAddr::new(ip, port)),
             };
             if has_spares {
@@ -154,13 +162,8 @@ impl Backends {
                     format!("{arguments} backup"),
                 );
             }
-            arguments += &health::keywords(
-                backend,
-                port,
-                tunnel_name.as_deref(),
-                is_far(address),
-                self.release,
-            );
+            arguments +=
+                &health::keywords(backend, *address, target, is_far(address), self.release);
             if backend.balance == Balance::Cookie {
                 let id = content_id(&[address.to_string().as_bytes()]);
                 arguments += &format!(" cookie {id:.16}");
@@ -171,25 +174,39 @@ impl Backends {
             }
             servers.insert(name.into(), arguments);
         }
+        if is_tunnelled && backend.balance == Balance::Hash {
+            add_ids(&mut servers);
+        }
         servers
     }
 
+    /// Whether HAProxy cannot check its certificate as that asks, or must be kept from its headers.
+    fn is_tunnelled(&self, backend: &Backend) -> bool {
+        let tls = backend.tls.as_deref();
+        let is_http2 = backend.protocol == BackendProtocol::Http2 && !self.direct_http2;
+        has_peer_check(backend) || (is_http2 && tls.is_none_or(has_algorithms_for))
+    }
+
     /// What all servers of a backend share: files, and keywords that each start with a space.
-    fn options(&self, backend: &Backend) -> (Vec<(Resource, String)>, String) {
+    fn options(&self, backend: &Backend, is_tunnelled: bool) -> (Vec<(Resource, String)>, String) {
         let (mut files, mut options) = (Vec::new(), String::new());
-        options += match (backend.protocol, &backend.tls) {
-            (BackendProtocol::Http2, None) => " proto h2",
-            (BackendProtocol::Http2, Some(_)) => " proto h2 alpn h2",
-            (BackendProtocol::TcpWithProxyHeader, _) => " send-proxy",
+        options += match backend.protocol {
+            BackendProtocol::Http2 if is_tunnelled || backend.tls.is_some() => " proto h2 alpn h2",
+            BackendProtocol::Http2 => " proto h2",
+            BackendProtocol::TcpWithProxyHeader => " send-proxy",
             _ => "",
         };
-        if tunnelled(backend).is_some() {
-            // The agent is at the other end, and it checks the endpoint.
-            return (files, options + " ssl verify none");
-        }
         if backend.balance == Balance::Hash {
             // By default it goes by a server's position, which differs between replicas.
-            options += " hash-key addr-port";
+            options += if is_tunnelled {
+                " hash-key id"
+            } else {
+                " hash-key addr-port"
+            };
+        }
+        if is_tunnelled {
+            // The agent is at the other end, and it checks the endpoint.
+            return (files, options + " ssl verify none");
         }
         let Some(tls) = &backend.tls else {
             return (files, options);
@@ -269,9 +286,22 @@ fn is_easily_exhausted(backend: &Backend) -> bool {
         || health::active(backend).is_some()
 }
 
-/// Its TLS, if HAProxy cannot check the certificate as that asks.
-fn tunnelled(backend: &Backend) -> Option<&BackendTls> {
-    backend.tls.as_deref().filter(|it| it.peer_check.is_some())
+pub(super) fn has_peer_check(backend: &Backend) -> bool {
+    (backend.tls.as_ref()).is_some_and(|it| it.peer_check.is_some())
+}
+
+/// Gives each server an id that follows from its name, for hashing where all have one address.
+fn add_ids(servers: &mut BTreeMap<Text, String>) {
+    let mut taken = BTreeSet::new();
+    for (name, arguments) in servers {
+        let digits = content_id(&[name.as_bytes()]);
+        // Above those that HAProxy gives out by itself.
+        let mut id = (1 << 30) + u32::from_str_radix(&digits[..7], 16).unwrap_or_default();
+        while !taken.insert(id) {
+            id += 1;
+        }
+        *arguments += &format!(" id {id}");
+    }
 }
 
 /// Whether the SNI is each request's own host.

@@ -3,12 +3,15 @@
 //! Every server is observed: a failed connection marks it down before the request is tried again,
 //! so no try comes back to it. HAProxy probes it from then on, and otherwise only if asked to.
 
+use std::net::SocketAddr;
+
 use holdfast_common::{
     model::{Backend, BackendProtocol, HealthCheck, Probe},
     value::Name,
 };
 
-use crate::{folder::PROGRAMS, haproxy::Release, resource::Resource};
+use super::backends::has_peer_check;
+use crate::{contract::tunnel::Target, folder::PROGRAMS, haproxy::Release, resource::Resource};
 
 /// Follows a backend's name in the key of `programs` that holds the path of its check.
 const PATH_KEY: &str = "?check";
@@ -18,29 +21,38 @@ const PATH_KEY: &str = "?check";
 /// One in another zone stands in for the spares, so no answer to a client ejects it.
 pub(super) fn keywords(
     backend: &Backend,
-    port: u16,
-    tunnel_name: Option<&str>,
+    endpoint: SocketAddr,
+    tunnel: Option<Target<'_>>,
     is_far: bool,
     release: Release,
 ) -> String {
     let errors = (backend.health.eject_on_errors).filter(|_| backend.protocol.is_http() && !is_far);
     let (layer, limit, pause) = errors.map_or((4, 1, "1s"), |limit| (7, limit.get(), "10s"));
     let mut keywords = format!(" observe layer{layer} error-limit {limit} on-error mark-down");
-    // With a port of its own, a probe only connects, whatever the server speaks. Through the
-    // tunnel, it takes a handshake to reach the endpoint.
-    let place = tunnel_name.map_or(format!(" port {port}"), |_| String::new());
-    keywords.extend(tunnel_name.map(|name| format!(" check-sni {name}")));
+    // With a port of its own, a probe only connects, whatever the server speaks. One that must
+    // find more goes through the tunnel, as requests do.
+    let port = endpoint.port();
+    let place = match tunnel {
+        Some(target) if active(backend).is_some() || has_peer_check(backend) => {
+            format!(" check-ssl check-sni {}", target.check_sni())
+        }
+        Some(_) => format!(" addr {endpoint} port {port}"),
+        None if active(backend).is_none() => format!(" port {port}"),
+        // The check of a server that is added at run time does not inherit `ssl`.
+        None if backend.tls.is_some() => " check-ssl".to_owned(),
+        None => String::new(),
+    };
     keywords += &match active(backend) {
         None => {
             format!(" check{place} inter 24h fastinter {pause} downinter {pause} rise 1 fall 1")
         }
         Some(check) => {
             let period = format!("{}s", check.interval_seconds);
-            format!(" check inter {period} fastinter {period} rise 1 fall 2")
+            format!(" check{place} inter {period} fastinter {period} rise 1 fall 2")
         }
     };
     if let Some(check) = active(backend) {
-        keywords += &transport(backend, &check.probe);
+        keywords += &transport(backend, &check.probe, tunnel.is_some());
         if release.adds_backends() {
             keywords += &format!(" healthcheck {}", Kind::of(&check.probe).name());
         }
@@ -51,14 +63,14 @@ pub(super) fn keywords(
     keywords
 }
 
-fn transport(backend: &Backend, probe: &Probe) -> String {
+fn transport(backend: &Backend, probe: &Probe, is_tunnelled: bool) -> String {
     let mut keywords = String::new();
     let is_http2 = backend.protocol == BackendProtocol::Http2;
     if is_http2 && *probe != Probe::Grpc {
         keywords += " check-proto h2";
     }
     if let Some(tls) = &backend.tls {
-        let name = tls.name.iter().filter(|_| tls.peer_check.is_none());
+        let name = tls.name.iter().filter(|_| !is_tunnelled);
         keywords.extend(name.map(|name| format!(" check-sni {name}")));
         keywords.extend((is_http2 || *probe == Probe::Grpc).then_some(" check-alpn h2"));
     }
@@ -122,7 +134,7 @@ impl Kind {
                 format!("{keyword} httpchk"),
                 format!("http-check set-var(check.path) be_name,concat({PATH_KEY}),map_beg({PROGRAMS})"),
                 "http-check connect default".to_owned(),
-                r#"http-check set-var(check.host) 'bc_dst,regsub("^(.*:.*)$","[\1]")'"#.to_owned(),
+                r#"http-check set-var(check.host) 'srv_name,regsub(":[^:]*$",""),regsub("^(.*:.*)$","[\1]")'"#.to_owned(),
                 "http-check send meth GET uri-lf %[var(check.path)] ver HTTP/1.1 hdr host %[var(check.host,localhost)]"
                     .to_owned(),
             ],

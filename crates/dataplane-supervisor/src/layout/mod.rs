@@ -36,6 +36,7 @@ pub(crate) use self::{
     trust::of_listener as listener_trust,
 };
 use crate::{
+    Settings,
     dns::{Answers, Query},
     haproxy::Release,
     resource::{Resource, Text},
@@ -166,10 +167,11 @@ impl Lowering {
         self.backends.resolve(answers, &mut self.layout);
     }
 
-    /// Has each backend prefer the endpoints that it has for this zone.
-    pub(crate) fn set_zone(&mut self, zone: Option<&Name>) {
-        if self.backends.zone.as_ref() != zone {
-            self.backends.zone = zone.cloned();
+    /// Takes those of the replica's own settings that bear on its backends.
+    pub(crate) fn set_settings(&mut self, settings: &Settings) {
+        let backends = &mut self.backends;
+        if backends.zone != settings.zone || backends.direct_http2 != settings.direct_http2 {
+            (backends.zone, backends.direct_http2) = (settings.zone.clone(), settings.direct_http2);
             for backend in self.config.entries::<Backend>("") {
                 self.backends.lower(&backend, &mut self.layout);
             }

@@ -111,6 +111,7 @@ contract.var = {
   RELAY = "txn.relay",
   TOO_LARGE = "txn.too_large",
   DEADLINE = "txn.deadline",
+  MIRRORS = "txn.mirrors",
   ENDPOINT = "txn.endpoint",
   BANDWIDTH = "txn.bandwidth",
   UNLOGGED = "txn.unlogged",

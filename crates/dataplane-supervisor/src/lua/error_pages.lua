@@ -1,4 +1,4 @@
--- Fetches the response that stands in for an error, through the frontend of `render/relay.rs`.
+-- Fetches the response that stands in for an error, through a frontend of `render/relay.rs`.
 
 local contract = require("contract")
 

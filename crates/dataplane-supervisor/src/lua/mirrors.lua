@@ -1,4 +1,4 @@
--- Sends copies of requests through the frontend of `render/relay.rs`, in tasks that no request waits
+-- Sends copies of requests through a frontend of `render/relay.rs`, in tasks that no request waits
 -- for. A body is gathered as it passes, and sent only once it is whole.
 
 local contract = require("contract")
@@ -16,12 +16,12 @@ local held, open = 0, 0
 ---@type table<string, integer>
 local open_to = {}
 
----The copies whose requests are on their way to the hop. One goes with its request.
----@type table<integer, Copy>
-local waiting = setmetatable({}, { __mode = "v" })
-local last_number, warned = 0, 0
--- The variable that has a request's number among those.
-local COPY = "txn.copy"
+local warned = 0
+---@type {Maxconn: integer, Nbthread: integer}?
+local info
+
+-- In a list of mirrors, stands for the request's own target or host.
+local SAME = "-"
 
 local NOT_PASSED = {}
 for name in ("connection content-length expect keep-alive trailer transfer-encoding"):gmatch("%S+") do
@@ -64,13 +64,8 @@ function Copy:drop()
   self.recipients, self.chunks, self.size = {}, {}, 0
 end
 
--- For a request that never reaches the hop.
+-- For a request whose filter never sees its end.
 Copy.__gc = Copy.drop
-
----@return Copy
-local function new_copy()
-  return setmetatable({ recipients = {}, chunks = {}, size = 0 }, Copy)
-end
 
 ---@param chunk string
 function Copy:add(chunk)
@@ -117,17 +112,17 @@ function Copy:send()
   end
 end
 
----@param mirror Mirror
----@param request Request
+---@param fetch table<string, fun(self: table, ...: Sample): string>
+---@param backend string
+---@param target string
+---@param host string
 ---@return string
-local function head(mirror, request)
-  local fetch = request.txn.sf
-  local target = mirror.target and template.expand(mirror.target, request, true) or fetch:pathq()
+local function head(fetch, backend, target, host)
   local lines = {
-    fetch:method() .. " " .. target .. " HTTP/1.1",
+    fetch:method() .. " " .. (target ~= SAME and target or fetch:pathq()) .. " HTTP/1.1",
     "connection: close",
-    names.ROUTE .. ": " .. mirror.backend,
-    "host: " .. (mirror.host or fetch:req_fhdr("host")),
+    names.ROUTE .. ": " .. backend,
+    "host: " .. (host ~= SAME and host or fetch:req_fhdr("host")),
   }
   for name, value in fetch:req_hdrs():gmatch("([^:]+): ([^\r]*)\r\n") do
     if not (NOT_PASSED[name] or name == "host" or name:find(names.PREFIX, 1, true) == 1) then
@@ -151,39 +146,54 @@ local function body_length(request)
   return (is_read or request.txn.f:fc_http_major() < 2) and 0 or nil
 end
 
+---Starts the copy of a request, for those mirrors that have a place left.
+---@param txn TXN
+---@param list string of each mirror the backend, the target and the host, with a space after each
+---@return Copy
+function mirrors.copy(txn, list)
+  info = info or core.get_info()
+  -- How many copies this thread may have under way, and half as many for one mirror.
+  local places = math.max(math.floor(info.Maxconn / (16 * info.Nbthread)), 2)
+  local copy = setmetatable({ recipients = {}, chunks = {}, size = 0 }, Copy)
+  for backend, target, host in list:gmatch("(%S+) (%S+) (%S+)") do
+    if open >= places or (open_to[backend] or 0) >= places / 2 then
+      warn(backend)
+    else
+      table.insert(copy.recipients, { backend = backend, head = head(txn.sf, backend, target, host) })
+      open, open_to[backend] = open + 1, (open_to[backend] or 0) + 1
+    end
+  end
+  return copy
+end
+
+---@param text string?
+---@param own string
+---@return string
+local function word(text, own)
+  return (text or own) == own and SAME or (text or ""):gsub("%s", "%%20")
+end
+
 ---Draws the mirrors that get the request, and sends those copies that need no body.
 ---@param request Request
----@param places integer how many copies this thread may have under way, and half as many for one mirror
 ---@return boolean needs_hop whether its body is to be gathered
-function mirrors.start(request, places)
-  local length, bare, whole = body_length(request), new_copy(), new_copy()
+function mirrors.start(request)
+  local txn, length, bare, whole = request.txn, body_length(request), "", ""
   for _, mirror in ipairs(request.mirrors) do
-    local backend, has_body = mirror.backend, mirror.with_body and length ~= 0
+    local has_body = mirror.with_body and length ~= 0
     local fits = not has_body or (length or 0) <= names.LARGEST_COPY
     if fits and math.random(mirror.denominator) <= mirror.numerator then
-      if open >= places or (open_to[backend] or 0) >= places / 2 then
-        warn(backend)
+      local target = mirror.target and template.expand(mirror.target, request, true)
+      local entry = ("%s %s %s "):format(mirror.backend, word(target, txn.sf:pathq()), word(mirror.host, ""))
+      if has_body then
+        whole = whole .. entry
       else
-        local recipient = { backend = backend, head = head(mirror, request) }
-        table.insert((has_body and whole or bare).recipients, recipient)
-        open, open_to[backend] = open + 1, (open_to[backend] or 0) + 1
+        bare = bare .. entry
       end
     end
   end
-  bare:send()
-  if not whole.recipients[1] then
-    return false
-  end
-  last_number = last_number + 1
-  request.copy, waiting[last_number] = whole, whole
-  request.txn:set_var(COPY, last_number)
-  return true
-end
-
----@param txn TXN
----@return Copy? copy that `start` has left for the hop
-function mirrors.take(txn)
-  return waiting[txn:get_var(COPY) or 0]
+  mirrors.copy(txn, bare):send()
+  txn:set_var(contract.var.MIRRORS, whole)
+  return whole ~= ""
 end
 
 return mirrors

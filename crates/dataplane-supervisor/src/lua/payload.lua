@@ -1,4 +1,4 @@
--- The filter that sees bodies pass on the second hop. It limits and copies a request's, and times
+-- The filter that sees bodies pass in the second frontend. It limits and copies a request's, and times
 -- a response's.
 
 local contract = require("contract")
@@ -39,14 +39,15 @@ function Payload:http_headers(txn, message)
     end
     return
   end
-  local limit, millis = txn:get_var(var.BODY_LIMIT) or 0, txn:get_var(var.DEADLINE)
+  local limit, millis = tonumber(txn:get_var(var.BODY_LIMIT)) or 0, tonumber(txn:get_var(var.DEADLINE))
   -- A gRPC stream is many messages, and not one body.
   local is_stream = txn.f:fc_http_major() >= 2
     and txn.sf:req_fhdr("content-type"):find("^application/grpc")
   if limit > 0 and not is_stream and not txn.f:req_fhdr("content-length") then
     self.left = limit
   end
-  self.copy, self.seconds = mirrors.take(txn), millis and millis / 1000
+  local list = txn:get_var(var.MIRRORS)
+  self.copy, self.seconds = list and mirrors.copy(txn, list), millis and millis / 1000
   filter.register_data_filter(self, message.channel)
 end
 
@@ -63,7 +64,7 @@ function Payload:http_payload(txn, message)
   self.left = self.left - message:input()
   -- The end of the message counts as one byte.
   if self.left < -1 then
-    -- The backend makes 413 of the error.
+    -- The frontend makes 413 of the error.
     txn:set_var(var.TOO_LARGE, true)
     error(names.TOO_LARGE, 0)
   end

@@ -8,7 +8,7 @@ local names, var = contract.relay, contract.var
 
 local relay = {}
 
----@type {Maxconn: integer, Nbthread: integer}?
+---@type {Maxconn: integer}?
 local info
 
 ---Has the request take the hop, if its rule needs that.
@@ -24,8 +24,7 @@ function relay.prepare(request)
   info = info or core.get_info()
   -- A crowded replica sheds the requests that take the hop, and these two are not worth that.
   if txn.f:act_conn() < info.Maxconn / 2 then
-    local places = math.max(math.floor(info.Maxconn / (16 * info.Nbthread)), 2)
-    if request.mirrors and mirrors.start(request, places) then
+    if request.mirrors and mirrors.start(request) then
       backend = names.COUNTING
     end
     if request.deadline then

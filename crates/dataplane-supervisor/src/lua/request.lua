@@ -21,7 +21,6 @@ local program = require("program")
 ---@field error_pages PageRequest?
 ---@field bandwidth Bandwidth?
 ---@field mirrors Mirror[]?
----@field copy Copy? what its body is gathered for
 ---@field reason string? why it is refused, where the status does not say
 ---@field deadline integer? in milliseconds
 ---@field content Content? the body for a `respond` step

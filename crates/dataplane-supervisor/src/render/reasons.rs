@@ -3,6 +3,7 @@
 use crate::{
     contract::{
         reason::{self, EMPTY_KEY, HEADER, Reason},
+        tunnel::Alert,
         var::REASON,
     },
     folder::{PROGRAMS, REASONS},
@@ -42,7 +43,17 @@ pub(super) fn finding() -> Vec<String> {
         ),
         is(
             reason::BACKEND_CERTIFICATE,
-            &format!("{unconnected} {{ ssl_bc_err {VERIFY_FAILED} }}"),
+            &format!(
+                "{unconnected} {{ ssl_bc_err {VERIFY_FAILED} {} }}",
+                Alert::Certificate.errors()
+            ),
+        ),
+        is(
+            reason::REFUSED,
+            &format!(
+                "{unconnected} {{ ssl_bc_err {} }}",
+                Alert::Unreachable.errors()
+            ),
         ),
         is(
             reason::BACKEND_TLS,

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Settings,
     bulkhead::{self, Capacity},
-    contract::{NOT_FOUND, UNAVAILABLE, reason},
+    contract::{NOT_FOUND, UNAVAILABLE, reason, tunnel},
     folder::ADMIN_SOCKET,
     haproxy::Release,
     layout::{Frame, Layout, health, profiles},
@@ -164,6 +164,11 @@ fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> Stri
         "log stderr format raw daemon warning".to_owned(),
         format!("tune.bufsize {}", buffer_size(clients)),
         format!("tune.maxrewrite {ROOM_FOR_EDITS}"),
+        format!(
+            "set-var {} int({})",
+            tunnel::ROOM,
+            clients.room_for_headers()
+        ),
         "tune.http.maxhdr 256".to_owned(),
         format!("tune.stick-counters {}", rates::STICK_COUNTERS),
         // The cache of match results takes a lock and saves nothing on trees and short patterns.

@@ -194,6 +194,9 @@ pub(crate) struct ProxyFlags {
     /// This replica's zone, for Services with trafficDistribution or zone hints [default: the Pod's label, in the chart]
     #[arg(long, value_name = "NAME")]
     pub(crate) zone: Option<Name>,
+    /// Lets HAProxy connect to HTTP/2 backends by itself, which is faster, but their headers can then crash it
+    #[arg(long)]
+    pub(crate) direct_http2: bool,
     /// How long open requests may take, after the shutdown delay
     #[arg(long, default_value = "60s", value_name = "TIME", value_parser = values::duration)]
     pub(crate) drain_timeout: Duration,
@@ -345,6 +348,7 @@ impl RunFlags {
             threads: proxy.threads,
             max_connections: proxy.max_connections,
             zone: proxy.zone.clone().or_else(pod_zone),
+            direct_http2: proxy.direct_http2,
             proxy_protocol: proxy.proxy_protocol,
             trusted_proxies: proxy.trusted_proxies.clone(),
             access_log: match proxy.access_log {

@@ -20,7 +20,7 @@ fn run(lines: &[&str], chain: &[&str]) -> Result<Certificate> {
     Ok(Certificate {
         chain: certificate::parse_chain(&chain_pem)?,
         key_pem: read(&"leaf.key")?,
-        root_pem: String::new(),
+        root_pem: read(&"root.crt").unwrap_or_default(),
         chain_pem,
     })
 }
@@ -40,6 +40,31 @@ pub(crate) fn rsa(bits: u32, host: &str) -> Result<Certificate> {
 /// A key in SEC 1, behind an `EC PARAMETERS` block.
 pub(crate) fn elliptic(host: &str) -> Result<Certificate> {
     self_signed("ecparam -genkey -name secp384r1 -out leaf.key", host)
+}
+
+/// A leaf of X.509 version 1.
+pub(crate) fn version_1(host: &str) -> Result<Certificate> {
+    let version = tools::output(Command::new(tools::OPENSSL.path()?).arg("version"))?;
+    let is_default = ["OpenSSL 3.0.", "OpenSSL 3.1."]
+        .iter()
+        .any(|it| version.starts_with(it));
+    issued(host, "P-256", if is_default { "" } else { "-x509v1" })
+}
+
+/// A leaf that names its host only in its subject, under a root with a key on that curve.
+pub(crate) fn nameless(host: &str, curve: &str) -> Result<Certificate> {
+    issued(host, curve, "-addext basicConstraints=CA:FALSE")
+}
+
+fn issued(host: &str, curve: &str, arguments: &str) -> Result<Certificate> {
+    let new = "req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve";
+    let lines = [
+        format!("{new}:{curve} -subj /CN=root -keyout root.key -out root.crt"),
+        format!(
+            "{new}:P-256 -config /dev/null -subj /CN={host} -keyout leaf.key -out leaf.crt -CA root.crt -CAkey root.key {arguments}"
+        ),
+    ];
+    run(&lines.each_ref().map(String::as_str), &["leaf.crt"])
 }
 
 /// A sound leaf whose intermediate is signed with SHA-1.

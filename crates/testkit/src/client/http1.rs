@@ -124,6 +124,7 @@ fn encode(request: &Request) -> Vec<u8> {
         path,
         headers,
         body,
+        ..
     } = request;
     let mut head = format!("{method} {path} HTTP/1.1\r\nHost: {host}\r\n");
     for (name, value) in headers {

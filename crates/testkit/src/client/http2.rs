@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 use bytes::Bytes;
+use http::{HeaderMap, HeaderName};
 use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Request, Response, Stream};
@@ -14,8 +17,10 @@ pub(super) async fn send(
     scheme: &str,
     request: &Request,
 ) -> Result<Response> {
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+    let (mut sender, connection) = Builder::new(TokioExecutor::new())
+        .max_header_list_size(1 << 20)
+        .handshake(TokioIo::new(stream))
+        .await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     let mut builder = http::Request::builder()
         .method(request.method.as_str())
@@ -24,7 +29,20 @@ pub(super) async fn send(
         builder = builder.header(name, value);
     }
     let body = Full::<Bytes>::from(request.body.clone().unwrap_or_default());
+    let mut trailers = HeaderMap::new();
+    for (name, value) in &request.trailers {
+        trailers.append(HeaderName::try_from(name)?, value.parse()?);
+    }
+    let (release, released) = oneshot::channel();
+    let body = match trailers.is_empty() {
+        true => body.boxed(),
+        false => {
+            let trailers = async { released.await.ok().map(|()| Ok(trailers)) };
+            body.with_trailers(trailers).map_frame(|it| it).boxed()
+        }
+    };
     let (head, body) = sender.send_request(builder.body(body)?).await?.into_parts();
+    _ = release.send(());
     let body = body.collect().await?;
     let headers = head
         .headers

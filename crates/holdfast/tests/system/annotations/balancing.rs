@@ -52,6 +52,11 @@ fn cookies_and_hashes_pick_the_same_endpoint_on_every_replica() {
                         "load-balance: ewma",
                     ],
                 ),
+                site_of(
+                    "pods",
+                    "hashed-h2",
+                    &["upstream-hash-by: $http_x_user", "backend-protocol: GRPC"],
+                ),
                 site_of("pods", "turns", &["load-balance: round_robin"]),
                 site_of("pods", "least", &["load-balance: ewma"]),
                 annotated(
@@ -95,10 +100,15 @@ fn cookies_and_hashes_pick_the_same_endpoint_on_every_replica() {
             stage.get_with("sticky.test/", &[cookie]).await?.is(pod);
         }
         let mut owners = BTreeMap::new();
-        for user in 0..40 {
+        // Through the tunnel, HAProxy 3.0 hashes in another way than the second replica's 3.4.
+        for user in 0..if stage.is_current { 80 } else { 40 } {
             let request = request(
                 "GET",
-                &format!("hashed.test/?id={}", user % 2),
+                &format!(
+                    "{}.test/?id={}",
+                    ["hashed", "hashed-h2"][user / 40],
+                    user % 2
+                ),
                 &[&format!("X-User: {}", user / 2)],
             );
             let pod = second.http().send(&request).await?.outcome();

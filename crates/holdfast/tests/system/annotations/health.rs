@@ -1,15 +1,18 @@
 //! Endpoints that are Ready and sick: ejection, active checks and slow start.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use holdfast_testkit::certificate::server_config;
 use holdfast_testkit::namespace::Silence;
-use holdfast_testkit::{Echo, LoadPlan, Request, echo, eventually, isolated, objects, tools};
+use holdfast_testkit::{
+    Certificate, Echo, LoadPlan, Request, echo, eventually, isolated, objects, tools,
+};
 use http_body_util::{BodyExt, Full};
 use serde_json::Value;
 
@@ -25,7 +28,7 @@ pub(super) fn service(name: &str, endpoints: &[SocketAddr], annotations: &[&str]
 }
 
 /// Waits until `/status` names just these endpoints as ejected.
-async fn await_ejected(stage: &Stage, endpoints: &[SocketAddr]) -> Result<()> {
+pub(super) async fn await_ejected(stage: &Stage, endpoints: &[SocketAddr]) -> Result<()> {
     eventually(&format!("{endpoints:?} are ejected"), async || {
         let mut status = stage.replica.status().await?.0;
         let ejected: BTreeMap<String, Vec<SocketAddr>> =
@@ -95,10 +98,13 @@ fn no_get_fails_when_a_node_vanishes_and_a_slow_reader_keeps_its_upload() {
             reply(204, &[])
         });
         let mut all = service("three", &endpoints, &[]);
+        all.extend(service("three-h2", &endpoints, &["backend-protocol: GRPC"]));
         all.extend(service("slow", &[slow_reader.await?], &[]));
         stage.apply(all).await?;
         let plan = LoadPlan {
-            requests: vec![Request::get("three.test", "/")],
+            requests: ["three.test", "three-h2.test"]
+                .map(|it| Request::get(it, "/"))
+                .into(),
             connections: 6,
             ..LoadPlan::new([stage.replica.http()], "", "")
         };
@@ -155,13 +161,20 @@ fn a_backend_is_never_ejected_whole() {
 }
 
 /// An endpoint that answers both kinds of check as its flag says, and anything else with its name.
-async fn checked(name: &'static str) -> Result<(SocketAddr, Arc<AtomicBool>)> {
+async fn checked(name: &'static str, has_tls: bool) -> Result<(SocketAddr, Arc<AtomicBool>)> {
     let flag = Arc::new(AtomicBool::new(true));
     let is_well = flag.clone();
     let answer = move |request: http::Request<hyper::body::Incoming>| {
         let is_well = is_well.load(Ordering::Relaxed);
+        let host = request
+            .headers()
+            .get("host")
+            .and_then(|it| it.to_str().ok());
+        let host = host.unwrap_or_default().to_owned();
         async move {
             match request.uri().path() {
+                // The check's host is the endpoint's address.
+                "/healthz" if host.parse::<IpAddr>().is_err() => reply(400, &[]),
                 "/healthz" => reply(if is_well { 200 } else { 503 }, &[]),
                 "/grpc.health.v1.Health/Check" => {
                     ensure!(request.into_body().collect().await?.to_bytes() == [0; 5][..]);
@@ -173,21 +186,35 @@ async fn checked(name: &'static str) -> Result<(SocketAddr, Arc<AtomicBool>)> {
             }
         }
     };
-    Ok((mock::start(None, answer).await?, flag))
+    let certificate = Certificate::new(&["inner.test"])?;
+    let tls = server_config(&certificate.chain_pem, &certificate.key_pem)?;
+    Ok((mock::start(has_tls.then_some(tls), answer).await?, flag))
 }
 
 #[test]
 fn an_endpoint_that_fails_its_check_is_left_out_until_it_passes() {
+    leave_out_and_take_back(["HTTP", "GRPC"], false);
+}
+
+#[test]
+fn a_check_speaks_the_tls_of_its_backend() {
+    leave_out_and_take_back(["HTTPS", "GRPCS"], true);
+}
+
+fn leave_out_and_take_back(protocols: [&str; 2], has_tls: bool) {
     play(async |stage| {
-        let [(one, one_is_well), (two, two_is_well)] =
-            [checked("one").await?, checked("two").await?];
-        let check = [
-            "holdfast.dev/health-check-path: /healthz",
-            "holdfast.dev/health-check-interval: 1s",
-            "backend-protocol: GRPC",
+        let [(one, one_is_well), (two, two_is_well)] = [
+            checked("one", has_tls).await?,
+            checked("two", has_tls).await?,
         ];
-        let all = [("http", &check[..2]), ("grpc", &check[..])];
-        let all = all.map(|(name, annotations)| service(name, &[one, two], annotations));
+        let all = [("http", protocols[0]), ("grpc", protocols[1])].map(|(name, protocol)| {
+            let check = [
+                "holdfast.dev/health-check-path: /healthz",
+                "holdfast.dev/health-check-interval: 1s",
+                &format!("backend-protocol: {protocol}"),
+            ];
+            service(name, &[one, two], &check)
+        });
         stage.apply(all.concat()).await?;
         let await_both = async |expected: &[&str]| {
             await_spread(&stage.replica, "http.test", expected).await?;

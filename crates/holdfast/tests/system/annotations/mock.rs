@@ -69,7 +69,8 @@ async fn serve<F: Future<Output = Result<Reply>> + Send + 'static>(
         request.extensions_mut().insert(sni.clone());
         answer(request)
     });
-    let builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+    let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+    builder.http2().max_header_list_size(1 << 20);
     _ = builder
         .serve_connection(TokioIo::new(stream), service)
         .await;

@@ -12,8 +12,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::health::service;
-use super::mock::{self, reply, vacant};
-use super::stage::{Stage, play, play_with};
+use super::mock::{self, vacant};
+use super::stage::{Stage, play_with};
 use crate::metrics::{await_requests, scrape, value};
 
 const LIMIT: u32 = 256;
@@ -209,44 +209,4 @@ fn a_further_try_takes_no_idle_connection() {
             Ok(())
         },
     );
-}
-
-/// The most bytes of headers that HAProxy reads, and the size of its buffers.
-const BOUNDARIES: [usize; 2] = [36 * 1024, 48 * 1024];
-
-#[test]
-fn headers_near_the_size_of_a_buffer_crash_nothing() {
-    play(async |stage| {
-        let backend = mock::start(None, async |request| {
-            let size = request.uri().query().unwrap_or("0").parse()?;
-            reply(200, &[&format!("x-large: {}", "x".repeat(size))])
-        });
-        let backend = backend.await?;
-        let http1 = service("http1", &[backend], &[]);
-        let http2 = service("http2", &[backend], &["backend-protocol: GRPC"]);
-        stage.apply([http1, http2].concat()).await?;
-        let near = |boundary: usize| (boundary - 1024..boundary + 512).step_by(128);
-        let http = stage.replica.http();
-        for size in BOUNDARIES.into_iter().flat_map(near) {
-            for host in ["http1.test", "http2.test"] {
-                let large = Request::get(host, "/").header("x-large", &"x".repeat(size));
-                let mut requests = vec![large];
-                // See "A bug in HAProxy 3.4" in docs/backends.md.
-                let is_in_window = (BOUNDARIES[0] - 256..BOUNDARIES[1]).contains(&size);
-                if !(stage.is_current && host == "http2.test" && is_in_window) {
-                    let request = Request::get(host, &format!("/?{size}"));
-                    let status = http.send(&request).await.ok().map(|it| it.status);
-                    let fits = size < BOUNDARIES[0] - 512;
-                    ensure!(status == Some(200) || !fits, "{status:?} at {size}");
-                    requests.push(request);
-                }
-                for request in requests {
-                    // Either may be refused, in any way that leaves HAProxy undisturbed.
-                    _ = http.send(&request).await;
-                    _ = http.send_http2(&request).await;
-                }
-            }
-        }
-        Ok(())
-    });
 }

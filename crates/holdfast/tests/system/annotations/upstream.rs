@@ -82,7 +82,7 @@ fn grpc_calls_keep_their_framing_and_trailers() {
     });
 }
 
-async fn tell_sni(request: http::Request<Incoming>) -> Result<Reply> {
+pub(super) async fn tell_sni(request: http::Request<Incoming>) -> Result<Reply> {
     let sni = request
         .extensions()
         .get::<Sni>()
@@ -107,6 +107,15 @@ fn demanding_clients(server: &Certificate) -> Result<Arc<rustls::ServerConfig>> 
 
 #[test]
 fn backends_are_verified_and_shown_a_certificate() {
+    verify_and_show("backend-protocol: HTTPS");
+}
+
+#[test]
+fn grpc_backends_are_verified_and_shown_a_certificate() {
+    verify_and_show("backend-protocol: GRPCS");
+}
+
+fn verify_and_show(protocol: &str) {
     play(async |stage| {
         let (ours, theirs) = (Authority::new("ours")?, Authority::new("theirs")?);
         let (server, client) = (ours.issue("inner.test", 1)?, ours.issue("proxy", 2)?);
@@ -116,11 +125,7 @@ fn backends_are_verified_and_shown_a_certificate() {
         )
         .await?;
         let mutual = mock::start(Some(demanding_clients(&server)?), tell_sni).await?;
-        let (https, verify, name) = (
-            "backend-protocol: HTTPS",
-            "proxy-ssl-verify: on",
-            "proxy-ssl-name: inner.test",
-        );
+        let (verify, name) = ("proxy-ssl-verify: on", "proxy-ssl-name: inner.test");
         let (secret, sni) = (
             "proxy-ssl-secret: default/trust",
             "proxy-ssl-server-name: on",
@@ -137,13 +142,13 @@ fn backends_are_verified_and_shown_a_certificate() {
                         ("tls.key", &shown.key_pem),
                     ],
                 ),
-                site_of("tls", "unchecked", &[https]),
-                site_of("tls", "sni", &[https, secret, sni]),
+                site_of("tls", "unchecked", &[protocol]),
+                site_of("tls", "sni", &[protocol, secret, sni]),
                 site_of(
                     "tls",
                     "checked",
                     &[
-                        https,
+                        protocol,
                         secret,
                         verify,
                         name,
@@ -151,12 +156,12 @@ fn backends_are_verified_and_shown_a_certificate() {
                         "proxy-ssl-verify-depth: 2",
                     ],
                 ),
-                site_of("tls", "quiet", &[https, secret, verify, name]),
+                site_of("tls", "quiet", &[protocol, secret, verify, name]),
                 site_of(
                     "tls",
                     "host",
                     &[
-                        https,
+                        protocol,
                         "server-snippet: proxy_ssl_name $host; proxy_ssl_server_name on;",
                     ],
                 ),
@@ -164,7 +169,7 @@ fn backends_are_verified_and_shown_a_certificate() {
                     "tls",
                     "snippets",
                     &[
-                        https,
+                        protocol,
                         secret,
                         verify,
                         "server-snippet: proxy_ssl_name else.test; proxy_ssl_server_name on;",
@@ -175,7 +180,7 @@ fn backends_are_verified_and_shown_a_certificate() {
                     "tls",
                     "unnamed",
                     &[
-                        https,
+                        protocol,
                         secret,
                         verify,
                         "server-snippet: proxy_ssl_name $host;",
@@ -184,18 +189,18 @@ fn backends_are_verified_and_shown_a_certificate() {
                 site_of(
                     "tls",
                     "misnamed",
-                    &[https, secret, verify, "proxy-ssl-name: else.test"],
+                    &[protocol, secret, verify, "proxy-ssl-name: else.test"],
                 ),
                 site_of(
                     "tls",
                     "missing",
-                    &[https, "proxy-ssl-secret: default/missing", verify, name],
+                    &[protocol, "proxy-ssl-secret: default/missing", verify, name],
                 ),
-                site_of("mutual", "anonymous", &[https, secret]),
+                site_of("mutual", "anonymous", &[protocol, secret]),
                 site_of(
                     "mutual",
                     "known",
-                    &[https, "proxy-ssl-secret: default/identity", verify, name],
+                    &[protocol, "proxy-ssl-secret: default/identity", verify, name],
                 ),
             ];
             all.extend(objects::backend("tls", &[tls]));

@@ -62,6 +62,34 @@ async fn base(certificate: &Certificate) -> Result<(Vec<Echo>, Vec<Value>)> {
 }
 
 #[test]
+fn headers_and_trailers_near_the_size_of_a_buffer_crash_nothing() {
+    isolated(async {
+        let (_web, mut all) = base(&Certificate::new(&["*.test"])?).await?;
+        all.push(secure("limited", "tls", &["proxy-body-size: 1m"]));
+        let (_manifests, launch) = folder(all)?;
+        let replica = launch.switch("http3").start().await?;
+        for size in [1000, 34_000, 36_600, 36_900, 42_000, 48_700, 49_100] {
+            for (host, name) in ["a.test", "limited.test"]
+                .into_iter()
+                .flat_map(|it| [(it, "x"), (it, "trailer-x")])
+            {
+                let (line, large) = (
+                    format!("{host} POST https://{host}/ 5"),
+                    format!("{name}: {}", "x".repeat(size)),
+                );
+                let status = send(replica.addresses().https, &line, &[&large])
+                    .await
+                    .map(|it| it["status"].clone());
+                ensure!(size > 1000 || status? == 200, "{name} for {host}");
+            }
+        }
+        ensure!(get(replica.addresses().https, "a.test").await?["status"] == 200);
+        ensure!(replica.status().await?.0["haproxy"]["restarts"] == 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn it_has_the_routes_guards_limits_and_metrics_of_the_other_versions() {
     isolated(async {
         let (_web, mut all) = base(&Certificate::new(&["*.test"])?).await?;
