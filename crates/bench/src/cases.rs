@@ -87,7 +87,7 @@ pub(crate) const ALL: &[Case] = &[
     case!(
         edge,
         Headline,
-        "HTTP/3, resumed sessions, compression and traces"
+        "HTTP/3, resumed sessions, compression, traces and HTTP/2 backends"
     ),
     case!(idle, Headline, "Processor time and API writes at rest"),
     case!(followers, Headline, "One holder feeding 200 followers"),

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `status=N` | The status code |
 //! | `server=TEXT` | A `Server` header, of which there is otherwise none |
+//! | `padding=N` | A header of N bytes, up to 65,535 |
 //! | `download=N` | A body of N bytes instead of JSON, in chunks of 16 KiB |
 //! | `pause-ms=N` | A pause before each chunk of a download |
 //! | `hold` | The download stops after its first chunk until [`Echo::release`] |
@@ -197,6 +198,9 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     }
     if let Some(server) = parameter("server") {
         response = response.header(header::SERVER, server);
+    }
+    if let Some(length) = parameter("padding").and_then(|text| text.parse::<u16>().ok()) {
+        response = response.header("x-padding", "x".repeat(length.into()));
     }
     if let Some(length) = parameter("download").and_then(|text| text.parse().ok()) {
         let pause = parameter("pause-ms")

@@ -2,8 +2,8 @@
 
 use holdfast_common::{
     model::{
-        BackendProtocol, Filter, HttpsRedirect, Listener, PathMatch, Protocol, Route, Rule,
-        ServerName, Site,
+        BackendProtocol, Balance, Filter, HttpsRedirect, Listener, PathMatch, Protocol, Route,
+        Rule, ServerName, Site,
     },
     value::{HostMatch, Name, UrlPath},
 };
@@ -155,7 +155,7 @@ fn tcp_services(name: ObjectName, view: &View<'_>) -> Draft {
     };
     for (key, value) in entries {
         let field = Field::Other(format!("data[{key}]").into());
-        let service = tcp_service(key, String::from_utf8_lossy(value).trim());
+        let service = tcp_service(key, String::from_utf8_lossy(value).trim(), view);
         let Some((listener, backend)) = draft.valid(&field, service) else {
             continue;
         };
@@ -176,7 +176,11 @@ fn tcp_services(name: ObjectName, view: &View<'_>) -> Draft {
     draft
 }
 
-fn tcp_service(key: &str, value: &str) -> Result<(Listener, ServiceBackend), String> {
+fn tcp_service(
+    key: &str,
+    value: &str,
+    view: &View<'_>,
+) -> Result<(Listener, ServiceBackend), String> {
     let port = key.trim().parse().ok().filter(|port| *port > 0);
     let port: u16 = port.ok_or("the key must be a port from 1 to 65535")?;
     let malformed =
@@ -202,8 +206,15 @@ fn tcp_service(key: &str, value: &str) -> Result<(Listener, ServiceBackend), Str
         true => BackendProtocol::TcpWithProxyHeader,
         false => BackendProtocol::Tcp,
     };
-    // Named after the port, so that leading the port elsewhere leaves the listener as it is.
-    backend.fixed_name = Some(Name::join(&[&Name::fixed("tcp"), &port.into()]));
+    backend.follow_session_affinity(view);
+    // Named after the port, so that leading the port elsewhere leaves the listener as it is. But
+    // HAProxy cannot change how a backend is balanced.
+    let kind = if backend.balance == Balance::Hash {
+        "tcp-by-client"
+    } else {
+        "tcp"
+    };
+    backend.fixed_name = Some(Name::join(&[&Name::fixed(kind), &port.into()]));
     let protocol = Protocol::Tcp {
         backend: backend.name(),
         accept_proxy: has_proxy(0),

@@ -1,4 +1,5 @@
 //! HTTP/3, resumed sessions, compression and traces, each beside a hand-written HAProxy that does the same.
+//! Also what the tunnel adds for an HTTP/2 backend.
 
 use std::process::Command;
 
@@ -19,13 +20,18 @@ const ROUNDS: usize = 5;
 pub(super) async fn run(bench: &Bench) -> Result<()> {
     let report = &bench.report;
     let (plain, secure) = (Route::plain(0), Route::secure(0));
+    let http2 = Route::plain(1);
     let manifests = Manifests::new()?;
     let mut all = vec![
         plain.ingress().build(),
         secure.ingress().build(),
         secure.secret()?.0,
+        (http2
+            .ingress()
+            .annotation("holdfast.dev/backend-protocol", "GRPC"))
+        .build(),
     ];
-    for route in [&plain, &secure] {
+    for route in [&plain, &secure, &http2] {
         all.extend(objects::backend(&route.name, &fresh_addresses(0)));
     }
     manifests.write("routes.yaml", all)?;
@@ -63,7 +69,19 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     .await?;
     let (figure, ratio) = compare(name, &traced, BY_HAND, front, &request).await?;
     report.record(&figure, ratio);
-    drop((traced, untraced));
+
+    let direct = launch().switch("direct-http2").start().await?;
+    let (name, request) = ("An HTTP/2 backend", Request::get(&http2.host, "/"));
+    let (figure, ratio) = compare(
+        name,
+        &untraced,
+        "--direct-http2",
+        Front::of(&direct),
+        &request,
+    )
+    .await?;
+    report.record(&figure, ratio);
+    drop((traced, untraced, direct));
 
     let compressing = launch().switch("compression").start().await?;
     let (_haproxy, front) =

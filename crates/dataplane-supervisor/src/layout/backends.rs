@@ -191,7 +191,7 @@ impl Backends {
     fn options(&self, backend: &Backend, is_tunnelled: bool) -> (Vec<(Resource, String)>, String) {
         let (mut files, mut options) = (Vec::new(), String::new());
         options += match backend.protocol {
-            BackendProtocol::Http2 if is_tunnelled || backend.tls.is_some() => " proto h2 alpn h2",
+            BackendProtocol::Http2 if backend.tls.is_some() => " proto h2 alpn h2",
             BackendProtocol::Http2 => " proto h2",
             BackendProtocol::TcpWithProxyHeader => " send-proxy",
             _ => "",

@@ -65,6 +65,23 @@ pub(super) async fn path_fails(rig: &mut Rig) -> Result<Duration> {
     finish(rig, load, objects).await.map(|()| took)
 }
 
+pub(super) async fn headers_overflow(rig: &mut Rig) -> Result<Duration> {
+    let (_echoes, objects) = install(rig, &[("holdfast.dev/backend-protocol", "GRPC")]).await?;
+    let load = gets(rig, "/", 3).start();
+    let sizes = (37_000..48_000).step_by(500);
+    let large = LoadPlan {
+        requests: Vec::from_iter(sizes.map(|it| Request::get(HOST, &format!("/?padding={it}")))),
+        ..gets(rig, "/", 3)
+    };
+    let large = large.start();
+    large.advance(200).await?;
+    let took = rig.time_a_change(None).await?;
+    let report = large.stop().await;
+    let is_refused = report.failures.keys().all(|it| it.ends_with("status 502"));
+    ensure!(report.answers.is_empty() && is_refused, "{report}");
+    finish(rig, load, objects).await.map(|()| took)
+}
+
 pub(super) async fn authentication_hangs(rig: &mut Rig) -> Result<Duration> {
     // Its queue takes connections, and nothing ever reads them.
     let server = tokio::net::TcpListener::bind((namespace::next_ipv4(), 0)).await?;

@@ -48,6 +48,8 @@ pub enum Fault {
     BackendHangs,
     /// One path of a backend answers 500, until all its endpoints are ejected
     PathFails,
+    /// A gRPC backend answers with more headers than HAProxy has room for
+    HeadersOverflow,
     /// An authentication server hangs, under more requests than a replica has connections
     AuthServerHangs,
     /// More clients stay idle than a replica has connections
@@ -113,6 +115,7 @@ impl Fault {
             Self::EndpointsRefuse => backend_faults::refusing(rig).await,
             Self::BackendHangs => backend_faults::hung(rig).await,
             Self::PathFails => backend_faults::path_fails(rig).await,
+            Self::HeadersOverflow => backend_faults::headers_overflow(rig).await,
             Self::AuthServerHangs => backend_faults::authentication_hangs(rig).await,
             Self::ClientsIdle => overload_faults::idle_clients(rig).await,
             Self::ReadersSlow => overload_faults::slow_readers(rig).await,

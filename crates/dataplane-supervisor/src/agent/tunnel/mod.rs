@@ -24,7 +24,7 @@ use std::{
 use rustls::{ServerConfig, pki_types::PrivateKeyDer, server::Acceptor};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     net::{TcpStream, UnixListener, UnixStream},
     sync::oneshot,
     time::timeout,
@@ -131,6 +131,10 @@ impl Agent {
             }
         };
         let inner = start.into_stream(self.tunnel.own.clone()).await.ok()?;
+        // A target with no TLS is here for its HTTP/2, but gets a WebSocket over HTTP/1.
+        let is_http2 = is_http2 || !matches!(order.target, Target::Endpoint(_, Some(_)));
+        let mut inner = BufReader::with_capacity(4, inner);
+        let is_http2 = is_http2 && !inner.fill_buf().await.ok()?.starts_with(b"GET ");
         let room = order.room.filter(|_| is_http2);
         // The relay is HAProxy too.
         let is_relay = matches!(order.target, Target::Relay(_));

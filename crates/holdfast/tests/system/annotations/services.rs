@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 use holdfast_testkit::gateway::{gateway, route, to};
-use holdfast_testkit::{Echo, Target, objects};
+use holdfast_testkit::{Echo, Launch, Target, objects};
 use serde_json::{Value, json};
 
 use super::health::service;
-use super::stage::{annotated, play, play_with, site, site_of};
+use super::stage::{annotated, data, play, play_with, site, site_of};
 use crate::support::await_spread;
 
 #[test]
@@ -75,8 +75,9 @@ fn a_replica_prefers_its_zone_while_that_has_an_endpoint_that_answers() {
 }
 
 #[test]
-fn client_ip_affinity_and_h2c_hold_behind_an_ingress_and_a_gateway() {
-    play(async |stage| {
+fn client_ip_affinity_and_h2c_hold_behind_an_ingress_a_gateway_and_a_tcp_service() {
+    let ports = |launch: Launch| launch.flag("tcp-services", "default/ports");
+    play_with(ports, async |stage| {
         let addresses = [stage.web.address(), stage.other.address()];
         let mut all = service("sticky", &addresses, &[]);
         all[0]["spec"]["sessionAffinity"] = json!("ClientIP");
@@ -92,11 +93,18 @@ fn client_ip_affinity_and_h2c_hold_behind_an_ingress_and_a_gateway() {
             ),
             route("HTTPRoute", "edge", "edge", "", rules.clone()),
             route("TCPRoute", "edge", "edge", "", rules),
+            data("ConfigMap", "ports", &[("9082", "default/sticky:80")]),
         ]);
         stage.apply(all).await?;
         stage.forced_reloads.set(1);
-        let [edge, tcp] = [9080, 9081].map(|it| Target::plain(([127, 0, 0, 1], it).into()));
-        for (target, is_http) in [(stage.replica.http(), true), (edge, true), (tcp, false)] {
+        let [edge, tcp, listed] =
+            [9080, 9081, 9082].map(|it| Target::plain(([127, 0, 0, 1], it).into()));
+        for (target, is_http) in [
+            (stage.replica.http(), true),
+            (edge, true),
+            (tcp, false),
+            (listed, false),
+        ] {
             let mut reached = BTreeSet::new();
             for client in 1..30 {
                 let client = target.clone().from_source([127, 0, 1, client]);
