@@ -347,7 +347,9 @@ impl Proxy {
             self.ejections.clone(),
         )
         .await;
-        let master = self.settle(started, loaded)?;
+        let pauses_handshakes = loaded.0.pauses_handshakes();
+        let mut master = self.settle(started, loaded)?;
+        master.pauses_handshakes = pauses_handshakes;
         tracing::info!(
             pid = master.pid(),
             version = self.binary.version,
@@ -377,7 +379,6 @@ impl Proxy {
         skeleton: &Skeleton,
         desired: &Layout,
     ) -> Result<(), ApplyError> {
-        self.tickets.end_unchecked_sessions();
         let files = self.files(skeleton, desired);
         self.folder.install(&files).map_err(LoadError::Files)?;
         let reloaded = match &mut self.master {
@@ -388,6 +389,9 @@ impl Proxy {
             self.in_doubt = true;
         }
         self.settle(reloaded, (skeleton.clone(), desired.clone()))?;
+        if let Some(master) = &mut self.master {
+            master.pauses_handshakes = skeleton.pauses_handshakes();
+        }
         self.keep_ports().await;
         tracing::info!(reason = reason.as_str(), "reloaded HAProxy");
         (self.state).send_modify(|state| *state.reloads.entry(reason).or_default() += 1);

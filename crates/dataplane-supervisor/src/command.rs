@@ -88,7 +88,8 @@ pub(crate) fn create(resource: &Resource, text: &Text) -> Vec<Command> {
     commands
 }
 
-fn load_file(resource: &Resource, pem: &Text) -> Vec<Command> {
+/// Gives a file that HAProxy has this text, and rebuilds what uses it.
+pub(crate) fn load_file(resource: &Resource, pem: &Text) -> Vec<Command> {
     vec![
         on_file("set", resource)
             .with_payload(pem.clone())

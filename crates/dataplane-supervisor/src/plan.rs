@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use holdfast_common::value::Name;
 use imbl::ordmap::DiffItem;
 use tokio::time::Instant;
 
@@ -35,15 +36,18 @@ pub(crate) enum Plan {
 pub(crate) struct Script {
     /// Makes what no map points at yet.
     pub(crate) prepare: Vec<Command>,
-    /// Edits the maps, then withdraws what they no longer point at.
+    /// Edits the maps, withdraws what they no longer point at, and does what need not hurry.
     pub(crate) switch: Vec<Command>,
 }
 
 /// The same skeleton is taken for granted: the caller compares that.
 pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Plan {
     let mut script = Script::default();
-    let mut withdrawals = Vec::new();
+    let (mut withdrawals, mut rebuilds) = (Vec::new(), Vec::new());
     for difference in running.layout.resources.diff(&desired.resources) {
+        if let DiffItem::Add(Resource::Binding { certificate, .. }, _) = difference {
+            rebuilds.extend(bind_sessions(certificate, desired, release));
+        }
         match difference {
             DiffItem::Add(resource @ Resource::Backend(name), profile) => {
                 if running.retired.contains(resource) {
@@ -57,13 +61,6 @@ pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Pla
                 } else {
                     return Plan::Reload(ReloadReason::NewBackend);
                 }
-            }
-            // An older HAProxy resumes a TLS session whatever is trusted by then, so a revoked
-            // client would stay in.
-            DiffItem::Add(Resource::Authorities(_) | Resource::Revocations(_), _)
-                if !release.adds_backends() =>
-            {
-                return Plan::Reload(ReloadReason::Skeleton);
             }
             DiffItem::Update {
                 new: (Resource::Program(key), text),
@@ -90,11 +87,22 @@ pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Pla
         }
     }
     script.switch = edit_maps(&running.layout, desired);
-    script.switch.extend(withdrawals);
+    script
+        .switch
+        .extend(withdrawals.into_iter().chain(rebuilds));
     if script == Script::default() {
         return Plan::Unchanged;
     }
     Plan::Runtime(script)
+}
+
+/// HAProxy ties TLS sessions to the names of a line that is added at run time only once it loads
+/// the line's certificate again. Until then they cross hosts, and resume on no replica that has the
+/// line from its files.
+fn bind_sessions(certificate: &Name, desired: &Layout, release: Release) -> Vec<Command> {
+    let file = Resource::Certificate(certificate.clone());
+    let pem = (desired.resources.get(&file)).filter(|_| release >= Release(3, 2));
+    pem.map_or_else(Vec::new, |pem| command::load_file(&file, pem))
 }
 
 fn withdraw(resource: &Resource, desired: &Layout) -> Option<Command> {

@@ -23,6 +23,8 @@ pub struct Settings {
     pub zone: Option<Name>,
     /// Whether HAProxy connects to HTTP/2 backends by itself, though their headers can make it abort.
     pub direct_http2: bool,
+    /// The most hosts of one certificate that each have TLS sessions of their own.
+    pub max_isolated_tls_hosts: usize,
     /// Whether requests are logged to standard output, and how.
     pub access_log: AccessLog,
     /// The fields of each line. With none, the usual ones.
@@ -74,6 +76,7 @@ impl Default for Settings {
             trusted_proxies: Vec::new(),
             zone: None,
             direct_http2: false,
+            max_isolated_tls_hosts: 256,
             access_log: AccessLog::Off,
             access_log_fields: Vec::new(),
             logs_failed_handshakes: false,

@@ -243,7 +243,7 @@ impl Supervisor {
         let saving = tokio::spawn(store::keep(store, self.state.subscribe()));
         let (ejecting, news) = mpsc::unbounded_channel();
         let ejections = Ejections::new(Socket::new(&self.folder, ADMIN_SOCKET), news);
-        let tickets = Tickets::new(self.ticket_keys, environment.binds_sessions, &self.folder);
+        let tickets = Tickets::new(self.ticket_keys, &self.folder);
         let proxy = Proxy::new(
             self.binary,
             self.folder,

@@ -20,18 +20,15 @@ type Lines = [String; 3];
 
 pub(crate) struct Tickets {
     keys: watch::Receiver<TicketKeys>,
-    /// Makes the keys this replica's own, where HAProxy would resume a session for any host.
-    salt: Vec<u8>,
     path: PathBuf,
     /// What HAProxy has, if that is known.
     loaded: Option<Lines>,
 }
 
 impl Tickets {
-    pub(crate) fn new(keys: watch::Receiver<TicketKeys>, is_shared: bool, folder: &Folder) -> Self {
+    pub(crate) fn new(keys: watch::Receiver<TicketKeys>, folder: &Folder) -> Self {
         Self {
             keys,
-            salt: if is_shared { Vec::new() } else { salt() },
             path: folder.home().join(TICKET_KEYS),
             loaded: None,
         }
@@ -39,16 +36,8 @@ impl Tickets {
 
     fn lines(&self) -> Lines {
         let keys = self.keys.borrow();
-        let parts = [0, 1, 2].map(|part| keys.for_use(&[&self.salt[..], &[part]].concat()));
+        let parts = [0, 1, 2].map(|part| keys.for_use(&[part]));
         [0, 1, 2].map(|key| STANDARD.encode(&parts.map(|it| it[key]).concat()[..KEY_BYTES]))
-    }
-
-    /// To be called before a reload. A HAProxy that does not check a session again must not resume
-    /// those of the last worker, which may have trusted a client that is now revoked.
-    pub(crate) fn end_unchecked_sessions(&mut self) {
-        if !self.salt.is_empty() {
-            self.salt = salt();
-        }
     }
 
     /// The text of the file.
@@ -88,8 +77,4 @@ impl Tickets {
             self.loaded = Some(wanted);
         }
     }
-}
-
-fn salt() -> Vec<u8> {
-    TicketKeys::random().for_use(b"salt")[0].to_vec()
 }

@@ -97,7 +97,10 @@ impl Binary {
             .split('.')
             .nth(2)
             .and_then(|it| it.parse().ok());
-        (self.release, patch.unwrap_or(0_u32)) >= (Release(3, 4), 7)
+        match (self.release, patch.unwrap_or(0_u32)) {
+            (Release(3, 2), patch) => patch >= 23,
+            version => version >= (Release(3, 4), 4),
+        }
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct Master {
     socket: Socket,
     admin: Socket,
     is_crowded: bool,
+    /// Whether the worker has the rule that holds off QUIC handshakes.
+    pub(crate) pauses_handshakes: bool,
     pub(crate) worker: Option<u32>,
     /// Workers that a reload replaced, and since when.
     pub(crate) old_workers: BTreeMap<u32, Instant>,
@@ -108,6 +110,7 @@ impl Master {
             socket: Socket::new(folder, MASTER_SOCKET),
             admin: Socket::new(folder, ADMIN_SOCKET),
             is_crowded: false,
+            pauses_handshakes: false,
             worker: None,
             old_workers: BTreeMap::new(),
         };
@@ -137,7 +140,10 @@ impl Master {
                 false => Err(rejected(&reply)),
             }
         };
-        handshakes::paused_for(&self.admin, reload).await?;
+        match self.pauses_handshakes {
+            true => handshakes::paused_for(&self.admin, reload).await?,
+            false => reload.await?,
+        }
         self.await_worker().await
     }
 
@@ -176,7 +182,9 @@ impl Master {
 
     /// Has all workers stop listening, and end once their connections have.
     pub(crate) async fn soft_stop(&self) {
-        handshakes::pause(&self.admin).await;
+        if self.pauses_handshakes {
+            handshakes::pause(&self.admin).await;
+        }
         self.signal(Signal::SIGUSR1);
     }
 

@@ -113,12 +113,8 @@ impl Lowering {
                     None => {}
                 }
             } else if let Some((old, new)) = read::<Site>(&change, &mut unreadable) {
-                let asks_clients = old
-                    .iter()
-                    .chain(&new)
-                    .any(|site| site.client_auth.is_some());
                 let id = new.or(old).map(|site| site.id);
-                hosts.extend(id.clone().filter(|_| asks_clients));
+                hosts.extend(id.clone());
                 sites.extend(id);
             } else if let Some((old, new)) = read::<ServerName>(&change, &mut unreadable) {
                 hosts.extend(new.or(old).map(|name| name.id));
@@ -167,8 +163,10 @@ impl Lowering {
         self.backends.resolve(answers, &mut self.layout);
     }
 
-    /// Takes those of the replica's own settings that bear on its backends.
+    /// Takes those of the replica's own settings that bear on the layout, as of the next update.
     pub(crate) fn set_settings(&mut self, settings: &Settings) {
+        self.bindings
+            .set_most_apart(settings.max_isolated_tls_hosts);
         let backends = &mut self.backends;
         if backends.zone != settings.zone || backends.direct_http2 != settings.direct_http2 {
             (backends.zone, backends.direct_http2) = (settings.zone.clone(), settings.direct_http2);

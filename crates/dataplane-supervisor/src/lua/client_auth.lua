@@ -18,9 +18,8 @@ local function verdict(txn)
   if not holds(txn.f:ssl_c_used()) then
     return "NONE"
   end
-  -- An older HAProxy resumes a session with its verdict even if that was reached for another host.
-  -- The frontend tracks a session only if this host's authorities have accepted the certificate.
-  local is_own = holds(txn.f:sc_tracked(1))
+  -- Only a frontend whose handshakes go by each host's own authorities names the issuer.
+  local is_own = txn:get_var(contract.var.ISSUER) ~= nil
   local errors = txn.f:ssl_c_verify() + txn.f:ssl_c_err() + txn.f:ssl_c_ca_err()
   return is_own and errors == 0 and "SUCCESS" or "FAILED"
 end

@@ -17,9 +17,6 @@ use crate::{
     spans::Tracer,
 };
 
-/// The stick table of client certificates that a host has seen in a full handshake.
-pub(super) const CLIENTS: &str = "holdfast.clients";
-
 /// The keywords of a bind whose handshake takes any certificate, and leaves the verdict to others.
 pub(super) const ANY_CLIENT: &str = " ca-ignore-err all crt-ignore-err all";
 
@@ -177,16 +174,6 @@ impl Frontend<'_> {
             "accept unless { ssl_c_used }".to_owned(),
             format!("set-var({SUBJECT}) ssl_c_s_dn(,0,rfc2253)"),
             format!("set-var({ISSUER}) ssl_c_i_dn(,0,rfc2253)"),
-            "accept unless { ssl_c_verify 0 } { ssl_c_err 0 } { ssl_c_ca_err 0 }".to_owned(),
-            "set-var-fmt(sess.client) %[ssl_c_der,sha2,base64]%[ssl_fc_sni,lower]".to_owned(),
-            match self.environment.binds_sessions {
-                // The session began under these very authorities, perhaps on another replica.
-                true => format!("track-sc1 int(0) table {CLIENTS}"),
-                false => format!(
-                    "track-sc1 var(sess.client) table {CLIENTS} \
-                     if !{{ ssl_fc_is_resumed }} || {{ var(sess.client),in_table({CLIENTS}) }}"
-                ),
-            },
         ];
         let rules = rules.into_iter();
         rules.filter(|_| self.tls && self.is_ingress()).collect()

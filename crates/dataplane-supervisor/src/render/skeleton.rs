@@ -6,7 +6,7 @@ use holdfast_common::model::{Clients, ingress_table};
 
 use super::{
     Environment, counting,
-    frontend::{self, CLIENTS, Frontend},
+    frontend::{self, Frontend},
     listener, passthrough, quic, rates,
     reasons::refuse,
     relay, section,
@@ -16,7 +16,7 @@ use crate::{
     bulkhead::{self, Capacity},
     contract::{NOT_FOUND, UNAVAILABLE, reason, tunnel},
     folder::ADMIN_SOCKET,
-    haproxy::Release,
+    haproxy::{Release, handshakes::PAUSED},
     layout::{Frame, Layout, health, profiles},
     resource::Text,
 };
@@ -87,6 +87,10 @@ impl Skeleton {
         }
     }
 
+    pub(crate) fn pauses_handshakes(&self) -> bool {
+        self.text.contains(PAUSED)
+    }
+
     pub(super) fn for_layout(&self, layout: &Layout) -> String {
         [
             &*self.text,
@@ -131,8 +135,6 @@ fn backends(release: Release, capacity: Capacity) -> String {
         (rates::OTHERS, table(rates::OTHERS_STORE)),
         (rates::RECENT, table(rates::RECENT_STORE)),
         (bulkhead::TABLE, bulkhead::STICK_TABLE.to_owned()),
-        // An entry outlives every TLS session that could be resumed.
-        (CLIENTS, table("len 300 expire 3h")),
     ] {
         text += &section(&format!("backend {name} from own"), [line]);
     }
@@ -142,15 +144,10 @@ fn backends(release: Release, capacity: Capacity) -> String {
 fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> String {
     let (threads, clients) = (environment.threads(settings), &frame.defaults.clients);
     let connections = environment.connections(settings);
-    // An older HAProxy resumes a cached session on any port, whatever that port asks of clients.
-    let checks_clients = frame
-        .listeners
-        .values()
-        .any(|it| it.protocol.clients().is_some());
-    let sessions = if checks_clients && !environment.binds_sessions {
-        0
-    } else {
-        4096
+    // An older HAProxy would resume a session for any host, and whatever that asks of clients.
+    let (sessions, tickets) = match environment.binds_sessions {
+        true => (4096, ""),
+        false => (0, " no-tls-tickets"),
     };
     let mut lines = vec![
         format!("nbthread {threads}"),
@@ -178,8 +175,10 @@ fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> Stri
         // Only clients that take no session ticket need this cache, which is allocated up front.
         format!("tune.ssl.cachesize {sessions}"),
         match clients.only_tls.map(|it| it.as_str()) {
-            Some(only) => format!("ssl-default-bind-options ssl-min-ver {only} ssl-max-ver {only}"),
-            None => "ssl-default-bind-options ssl-min-ver TLSv1.2".to_owned(),
+            Some(only) => {
+                format!("ssl-default-bind-options ssl-min-ver {only} ssl-max-ver {only}{tickets}")
+            }
+            None => format!("ssl-default-bind-options ssl-min-ver TLSv1.2{tickets}"),
         },
         match Vec::from_iter(clients.ciphers.iter().map(|it| it.as_str())).join(":") {
             list if !list.is_empty() => format!("ssl-default-bind-ciphers {list}"),

@@ -194,6 +194,9 @@ pub(crate) struct ProxyFlags {
     /// This replica's zone, for Services with trafficDistribution or zone hints [default: the Pod's label, in the chart]
     #[arg(long, value_name = "NAME")]
     pub(crate) zone: Option<Name>,
+    /// The most hosts of one certificate that each have TLS sessions of their own; more share theirs, to save memory
+    #[arg(long, default_value = "256", value_name = "N")]
+    pub(crate) max_isolated_tls_hosts: usize,
     /// Lets HAProxy connect to HTTP/2 backends by itself, which is faster, but their headers can then crash it
     #[arg(long)]
     pub(crate) direct_http2: bool,
@@ -349,6 +352,7 @@ impl RunFlags {
             max_connections: proxy.max_connections,
             zone: proxy.zone.clone().or_else(pod_zone),
             direct_http2: proxy.direct_http2,
+            max_isolated_tls_hosts: proxy.max_isolated_tls_hosts,
             proxy_protocol: proxy.proxy_protocol,
             trusted_proxies: proxy.trusted_proxies.clone(),
             access_log: match proxy.access_log {

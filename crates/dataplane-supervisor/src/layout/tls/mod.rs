@@ -2,22 +2,23 @@
 //!
 //! HAProxy builds a TLS context for each line, and cannot edit one. So each line has a copy of its
 //! certificate, named after all that the line holds, and any change adds the new line before the old
-//! one goes. A newer HAProxy resumes a TLS session only on the line that it began on, and knows the
-//! line by that name.
+//! one goes. A newer HAProxy resumes a TLS session only on a line with the same certificate, names and
+//! authorities. So each host has a line, also one that a wildcard or the default would serve.
+
+mod heirs;
+mod lines;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_common::{
-    Config, Entry, content_id,
+    Config, Entry,
     model::{Certificate, KeyKind, Protocol, ServerName, Site, SiteId, Trust, ingress_table},
     value::{HostMatch, Hostname, Name},
 };
 
-use super::{Layout, Resource, Text, put, trust};
-
-/// Up to this many hosts of a certificate have a line each, so that no session resumes across them.
-/// More share their lines, since each takes 38 KiB and must be loaded again at a renewal.
-const MOST_APART: usize = 16;
+use self::heirs::Heirs;
+use super::{Layout, Resource, Text, put};
+use crate::Settings;
 
 /// The hosts that can share a line.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,8 @@ struct Members {
     hosts: BTreeSet<HostMatch>,
     /// What was made for them.
     resources: Vec<Resource>,
+    /// Whether they are too many for a line each.
+    are_sharing: bool,
 }
 
 pub(super) struct Bindings {
@@ -58,6 +61,10 @@ pub(super) struct Bindings {
     group_of: BTreeMap<SiteId, Group>,
     /// The exact hosts under each possible wildcard.
     below: BTreeMap<SiteId, BTreeSet<Hostname>>,
+    heirs: Heirs,
+    /// Up to this many hosts of a group have a line each. More share their lines, since each takes
+    /// 38 KiB and must be loaded again at a renewal.
+    most_apart: usize,
     kinds: BTreeMap<Name, KeyKind>,
     changed: BTreeSet<Group>,
     changed_defaults: BTreeSet<Name>,
@@ -71,9 +78,17 @@ impl Bindings {
             groups: BTreeMap::new(),
             group_of: BTreeMap::new(),
             below: BTreeMap::new(),
+            heirs: Heirs::default(),
+            most_apart: Settings::default().max_isolated_tls_hosts,
             kinds: BTreeMap::new(),
             changed: BTreeSet::new(),
             changed_defaults: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn set_most_apart(&mut self, hosts: usize) {
+        if std::mem::replace(&mut self.most_apart, hosts) != hosts {
+            self.changed.extend(self.groups.keys().cloned());
         }
     }
 
@@ -98,15 +113,19 @@ impl Bindings {
         let name = config.get::<ServerName>(&key);
         let (certificate, twin) =
             name.map_or((None, None), |it| (Some(it.certificate), it.alternative));
-        let trust = config
-            .get::<Site>(&key)
-            .and_then(|site| site.client_auth?.trust);
+        let site = config.get::<Site>(&key);
+        let has_routes = site.as_ref().is_some_and(|it| !it.only_challenges);
+        let trust = site.and_then(|site| site.client_auth?.trust);
         let group = (certificate.is_some() || trust.is_some()).then(|| Group {
             certificate,
             table: id.table.clone(),
             trust,
             twin,
         });
+        if self.heirs.set(id, has_routes && group.is_none()) {
+            let above = wildcard_above(id).filter(|it| self.group_of.contains_key(it));
+            self.touch_heirs_of(&above.unwrap_or_else(|| default_id(&id.table)));
+        }
         if self.group_of.get(id) == group.as_ref() {
             return;
         }
@@ -138,6 +157,24 @@ impl Bindings {
         }
         self.group_of.extend(group.map(|it| (id.clone(), it)));
         self.touch_neighbours(id);
+        if matches!(id.host, HostMatch::Wildcard(_)) {
+            self.touch_heirs_of(&default_id(&id.table));
+        }
+    }
+
+    /// Marks the lines of the hosts that a wildcard or the default serves, if they can have any.
+    fn touch_heirs_of(&mut self, id: &SiteId) {
+        // A group with too many hosts of its own has none, and is dear to lower again.
+        let is_full = |it: &Members| {
+            let mut own = it
+                .hosts
+                .iter()
+                .filter(|it| matches!(it, HostMatch::Exact(_)));
+            own.nth(self.most_apart).is_some()
+        };
+        let group = (self.group_of.get(id)).filter(|it| !self.groups.get(it).is_some_and(is_full));
+        self.changed
+            .extend(group.into_iter().flat_map(Group::with_twin));
     }
 
     pub(super) fn certificate_changed(&mut self, name: &Name, kind: Option<KeyKind>) {
@@ -205,7 +242,26 @@ impl Bindings {
         let Some(mut members) = self.groups.remove(group) else {
             return;
         };
-        let wanted = self.resources(group, &members.hosts, config);
+        let heirs = self.heirs_of(group, &members.hosts);
+        let own = members
+            .hosts
+            .iter()
+            .filter(|it| matches!(it, HostMatch::Exact(_)));
+        let are_sharing = own.count() + heirs[0].len() + heirs[1].len() > self.most_apart;
+        if are_sharing && !members.are_sharing {
+            tracing::info!(
+                certificate = group.certificate.as_ref().map(Name::as_str),
+                "more than {} hosts have one certificate, so they share TLS sessions; see --max-isolated-tls-hosts",
+                self.most_apart
+            );
+        }
+        members.are_sharing = are_sharing;
+        let wanted = self.resources(
+            group,
+            &members.hosts,
+            (!are_sharing).then_some(heirs),
+            config,
+        );
         for resource in members.resources.iter().chain(wanted.keys()) {
             let text = wanted.get(resource).map(String::as_str);
             put(&mut layout.resources, resource.clone(), text);
@@ -216,118 +272,8 @@ impl Bindings {
         }
     }
 
-    fn resources(
-        &self,
-        group: &Group,
-        hosts: &BTreeSet<HostMatch>,
-        config: &Config,
-    ) -> BTreeMap<Resource, String> {
-        let mut resources = BTreeMap::new();
-        let pem = group
-            .certificate
-            .as_ref()
-            .and_then(|name| pem(config, name));
-        let pem = pem.or_else(|| {
-            group
-                .trust
-                .as_ref()
-                .map(|_| self.default_pem(&group.table, config))
-        });
-        let Some(pem) = pem.filter(|_| self.tables.contains(&group.table) && !hosts.is_empty())
-        else {
-            return resources;
-        };
-        let owner = format!(
-            "{} {}",
-            group.table,
-            group.certificate.as_ref().map_or("", Name::as_str)
-        );
-        // Two groups of one certificate must not make the same line, as each removes its own.
-        let owner = group
-            .twin
-            .iter()
-            .fold(owner, |it, twin| format!("{it} {twin}"));
-        let mut options = String::new();
-        if let Some(trust) = &group.trust {
-            let revocations = trust.revocations.as_ref().map_or("", |it| it.as_str());
-            let (files, keywords) = trust::lower(
-                &[&owner, trust.authorities.as_str(), revocations].concat(),
-                trust,
-            );
-            resources.extend(files);
-            // The handshake takes any certificate, so that the router can answer over HTTP.
-            options = format!("[verify optional{keywords}] ");
-        }
-        for filters in self.filters(group, hosts) {
-            let line = format!("{options}{filters}");
-            let certificate = Name::of_content(&[&owner, &pem, &line].map(|it| it.as_bytes()));
-            resources.insert(Resource::Certificate(certificate.clone()), pem.clone());
-            let table = group.table.clone();
-            resources.insert(Resource::Binding { table, certificate }, line);
-        }
-        resources
-    }
-
-    /// The SNI filters of each line of a group.
-    fn filters(&self, group: &Group, hosts: &BTreeSet<HostMatch>) -> Vec<String> {
-        let (mut lines, mut line) = (Vec::new(), Vec::new());
-        for host in hosts {
-            match host {
-                HostMatch::Exact(name) if hosts.len() <= MOST_APART => lines.push(name.to_string()),
-                HostMatch::Exact(name) => {
-                    line.push(name.as_str());
-                    // A break that depends on the name alone leaves the other lines as they are
-                    // when a host comes or goes.
-                    if line.len() == 64 || content_id(&[name.as_str().as_bytes()]).ends_with('0') {
-                        lines.push(std::mem::take(&mut line).join(" "));
-                    }
-                }
-                HostMatch::Wildcard(_) => lines.push(self.wildcard_filters(group, host)),
-                HostMatch::Any | HostMatch::Unrouted => {}
-            }
-        }
-        lines.extend((!line.is_empty()).then(|| line.join(" ")));
-        lines
-    }
-
-    /// HAProxy picks between an exact name and its wildcard by the kind of key, unless the wildcard
-    /// excludes the name. It prefers ECDSA, and a client can steer it either way.
-    fn wildcard_filters(&self, group: &Group, wildcard: &HostMatch) -> String {
-        let id = |host: HostMatch| SiteId {
-            table: group.table.clone(),
-            host,
-        };
-        let is_rsa = |name: &Name| self.kinds.get(name) == Some(&KeyKind::Rsa);
-        let is_own_rsa = group.certificate.as_ref().is_some_and(is_rsa);
-        let has_only_rsa = |it: &Group| {
-            it.certificate.is_some() && it.certificate.iter().chain(&it.twin).all(is_rsa)
-        };
-        let mut excluded: Vec<(bool, &Hostname)> = Vec::new();
-        for host in self.below.get(&id(wildcard.clone())).into_iter().flatten() {
-            let own = self.group_of.get(&id(HostMatch::Exact(host.clone())));
-            if let Some(own) =
-                own.filter(|own| own.trust != group.trust || has_only_rsa(own) && !is_own_rsa)
-            {
-                excluded.push((own.trust.is_none(), host));
-            }
-        }
-        // A line must fit a buffer, so the hosts that check clients' certificates come first.
-        excluded.sort();
-        let mut filters = wildcard.to_string();
-        for (_, host) in excluded {
-            if filters.len() < 24_000 {
-                filters.push_str(&format!(" !{host}"));
-            }
-        }
-        filters
-    }
-
     fn default_of(&self, table: &Name) -> Option<&Name> {
-        let (table, host) = (table.clone(), HostMatch::Any);
-        self.group_of
-            .get(&SiteId { table, host })?
-            .certificate
-            .as_ref()
+        self.group_of.get(&default_id(table))?.certificate.as_ref()
     }
 
     fn default_pem(&self, table: &Name, config: &Config) -> String {
@@ -354,6 +300,11 @@ impl Bindings {
     }
 }
 
+fn default_id(table: &Name) -> SiteId {
+    let (table, host) = (table.clone(), HostMatch::Any);
+    SiteId { table, host }
+}
+
 fn wildcard_above(id: &SiteId) -> Option<SiteId> {
     let HostMatch::Exact(host) = &id.host else {
         return None;
@@ -369,3 +320,6 @@ fn pem(config: &Config, name: &Name) -> Option<String> {
         .get::<Certificate>(name.as_str())
         .map(|it| it.expose())
 }
+
+#[cfg(test)]
+mod tests;

@@ -43,7 +43,8 @@ impl Authority {
         let list = CertificateRevocationListParams {
             this_update: date_time_ymd(2020, 1, 1),
             next_update: date_time_ymd(2999, 1, 1),
-            crl_number: serial.into(),
+            // As a list with no number at all, it does not tell HAProxy that it is new.
+            crl_number: 1.into(),
             issuing_distribution_point: None,
             revoked_certs: vec![RevokedCertParams {
                 serial_number: serial.into(),

@@ -152,7 +152,7 @@ fn s_client(stage: &Stage, folder: &Path, host: &str, flags: &str) -> Result<Str
     let output = Command::new(tools::OPENSSL.path()?)
         .args(["s_client", "-ign_eof", "-servername", host, "-connect"])
         .arg(stage.replica.addresses().https.to_string())
-        .args(flags.split(' '))
+        .args(flags.split_whitespace())
         .current_dir(folder)
         .stdin(std::fs::File::open(input)?)
         .output()?;
@@ -193,13 +193,13 @@ fn a_session_is_worth_nothing_to_another_host_or_after_revocation() {
             folder.path().join("alice"),
             alice.chain_pem + &alice.key_pem,
         )?;
-        let visit = |host, version, flags| {
-            s_client(
-                stage,
-                folder.path(),
-                host,
-                &format!("-{version} {flags} {version}"),
-            )
+        let visit = |host, version: &str, flags| {
+            let flags = format!("-{version} {flags} {version}");
+            // HAProxy 3.0 gives no session to offer.
+            let offer = format!("-sess_in {version}");
+            let has_session = folder.path().join(version).exists();
+            let flags = flags.replace(&offer, if has_session { &offer } else { "" });
+            s_client(stage, folder.path(), host, &flags)
         };
         for version in ["tls1_2", "tls1_3"] {
             let first = visit("ours.test", version, "-cert alice -sess_out")?;

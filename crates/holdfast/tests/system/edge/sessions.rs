@@ -1,10 +1,17 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use holdfast_testkit::{Certificate, Manifests, Replica, eventually, isolated, objects, tools};
+use holdfast_testkit::{
+    Certificate, Launch, Manifests, Replica, eventually, isolated, objects, tools,
+};
 
 use super::{output, secure};
-use crate::annotations::{annotated, authority::Authority, data, stage::play};
+use crate::annotations::{
+    annotated,
+    authority::Authority,
+    data,
+    stage::{play, play_with},
+};
 use crate::openssl;
 use crate::support::{Installation, await_holder, await_one_digest, backends};
 
@@ -46,8 +53,11 @@ fn a_session_resumes_on_another_replica_but_not_for_another_host() {
             secure("open", "both", &[]),
             secure("mutual", "both", &["auth-tls-secret: default/ca"]),
         ]);
+        // One gets the certificates at run time, and the other from its files.
+        let mut replicas = installation.replicas(&["one"], |it| it).await?;
         installation.cluster.apply(all).await?;
-        let replicas = installation.replicas(&["one", "two"], |it| it).await?;
+        replicas[0].await_route("mutual.test", "/", "308").await?;
+        replicas.extend(installation.replicas(&["two"], |it| it).await?);
         await_one_digest(&replicas).await?;
         let folder = Manifests::new()?;
         for version in ["-tls1_2", "-tls1_3"] {
@@ -64,7 +74,7 @@ fn a_session_resumes_on_another_replica_but_not_for_another_host() {
             );
             connect(&replicas[0], &folder, "open.test", &save).await?;
             ensure!(
-                !resumes(&replicas[1], &folder, "beside.test", version).await?,
+                !resumes(&replicas[0], &folder, "beside.test", version).await?,
                 "{version} crosses the hosts of one certificate"
             );
             let text = connect(
@@ -79,6 +89,68 @@ fn a_session_resumes_on_another_replica_but_not_for_another_host() {
                 "{version} skips the check: {text}"
             );
         }
+        Ok(())
+    });
+}
+
+/// Whether a session that `from` began resumes for `to`, in each version of TLS.
+async fn crosses(replica: &Replica, from: &str, to: &str) -> Result<[bool; 2]> {
+    let (folder, mut outcomes) = (Manifests::new()?, [false; 2]);
+    for (outcome, version) in outcomes.iter_mut().zip(["-tls1_2", "-tls1_3"]) {
+        connect(
+            replica,
+            &folder,
+            from,
+            &format!("-sess_out session {version}"),
+        )
+        .await?;
+        let has_session = folder.path().join("session").exists();
+        *outcome = has_session && resumes(replica, &folder, to, version).await?;
+        _ = std::fs::remove_file(folder.path().join("session"));
+    }
+    Ok(outcomes)
+}
+
+#[test]
+fn no_session_crosses_the_hosts_of_a_shared_a_wildcard_or_the_default_certificate() {
+    let flags = |it: Launch| {
+        it.flag("default-certificate", "default/usual")
+            .flag("max-isolated-tls-hosts", "20")
+    };
+    play_with(flags, async |stage| {
+        let plain = |host: &str| objects::ingress(host, host, "web");
+        let mut all = vec![
+            objects::tls_secret("usual", &Certificate::new(&["*.usual.test"])?),
+            objects::tls_secret("many", &Certificate::new(&["*.test"])?),
+            objects::tls_secret("wild", &Certificate::new(&["*.wild.test"])?),
+            annotated("wild", &[])
+                .prefix("*.wild.test", "/", "web")
+                .tls(&["*.wild.test"], "wild")
+                .build(),
+        ];
+        all.extend(["a.wild.test", "b.wild.test", "a.usual.test", "b.usual.test"].map(plain));
+        all.extend((0..20).map(|it| secure(&format!("host-{it}"), "many", &[])));
+        stage.apply(all.clone()).await?;
+        for (from, to) in [
+            ("host-0.test", "host-1.test"),
+            ("a.wild.test", "b.wild.test"),
+            ("a.wild.test", "c.wild.test"),
+            ("a.usual.test", "b.usual.test"),
+        ] {
+            // HAProxy 3.0 cannot tell a session's host, so it resumes none.
+            let own = crosses(&stage.replica, from, from).await?;
+            stage.check(own == [stage.is_current; 2], (from, own));
+            let other = crosses(&stage.replica, from, to).await?;
+            stage.check(other == [false; 2], (from, to, other));
+        }
+        all.push(secure("one-too-many", "many", &[]));
+        stage.apply(all).await?;
+        stage
+            .replica
+            .await_log(&["more than 20 hosts", "many"])
+            .await?;
+        let shared = crosses(&stage.replica, "host-0.test", "host-1.test").await?;
+        stage.check(shared == [stage.is_current; 2], shared);
         Ok(())
     });
 }
