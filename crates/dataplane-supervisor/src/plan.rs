@@ -36,18 +36,15 @@ pub(crate) enum Plan {
 pub(crate) struct Script {
     /// Makes what no map points at yet.
     pub(crate) prepare: Vec<Command>,
-    /// Edits the maps, withdraws what they no longer point at, and does what need not hurry.
+    /// Edits the maps, then withdraws what they no longer point at.
     pub(crate) switch: Vec<Command>,
 }
 
 /// The same skeleton is taken for granted: the caller compares that.
 pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Plan {
     let mut script = Script::default();
-    let (mut withdrawals, mut rebuilds) = (Vec::new(), Vec::new());
+    let mut withdrawals = Vec::new();
     for difference in running.layout.resources.diff(&desired.resources) {
-        if let DiffItem::Add(Resource::Binding { certificate, .. }, _) = difference {
-            rebuilds.extend(bind_sessions(certificate, desired, release));
-        }
         match difference {
             DiffItem::Add(resource @ Resource::Backend(name), profile) => {
                 if running.retired.contains(resource) {
@@ -74,6 +71,12 @@ pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Pla
             {
                 script.prepare.push(command::set_program(key, text));
             }
+            DiffItem::Add(resource @ Resource::Binding { certificate, .. }, text) => {
+                script.prepare.extend(command::create(resource, text));
+                script
+                    .prepare
+                    .extend(bind_sessions(certificate, desired, release));
+            }
             DiffItem::Add(resource, _) if running.retired.contains(resource) => {
                 script.prepare.extend(command::enable(resource));
             }
@@ -87,9 +90,7 @@ pub(crate) fn plan(running: &Running, desired: &Layout, release: Release) -> Pla
         }
     }
     script.switch = edit_maps(&running.layout, desired);
-    script
-        .switch
-        .extend(withdrawals.into_iter().chain(rebuilds));
+    script.switch.extend(withdrawals);
     if script == Script::default() {
         return Plan::Unchanged;
     }

@@ -59,6 +59,11 @@ pub enum StartError {
     /// HTTP/3 is asked for, and cannot be had.
     #[error("--http3 needs an HAProxy that was built with USE_QUIC, and {0} was not")]
     NoQuic(PathBuf),
+    /// HTTP/3 is asked for, and its sessions would skip checks of client certificates.
+    #[error(
+        "--http3 needs HAProxy 3.4.4 or newer, or 3.2.23 or a later 3.2, since over QUIC {0} resumes a TLS session for any host"
+    )]
+    UnboundSessions(String),
     /// The UDP port for HTTP/3 cannot be bound.
     #[error(
         "cannot listen on UDP port {0} for --http3: {1}; free the port or choose another with --https-bind"
@@ -133,6 +138,10 @@ impl Supervisor {
     pub fn with_http3(mut self) -> Result<Self, StartError> {
         let quic =
             (self.binary.quic).ok_or_else(|| StartError::NoQuic(self.binary.path.clone()))?;
+        // `no-tls-tickets` has no effect on QUIC.
+        if !self.binary.binds_sessions() {
+            return Err(StartError::UnboundSessions(self.binary.version));
+        }
         let (hosts, port) = (
             self.ports[1].hosts(),
             self.ports[1].number().unwrap_or_default(),

@@ -8,6 +8,7 @@ mod backend;
 mod bulkhead;
 mod claims;
 mod cookies;
+mod curves;
 mod grants;
 mod issuers;
 mod password;
@@ -15,7 +16,7 @@ mod session;
 mod subrequest;
 pub(crate) mod tls;
 mod token;
-pub(crate) mod tunnel;
+mod tunnel;
 
 use std::{
     convert::Infallible,

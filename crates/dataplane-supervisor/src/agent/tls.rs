@@ -23,7 +23,7 @@ use rustls::{
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
-use super::CallError;
+use super::{CallError, curves::P521Key};
 
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` can name others.
 pub(crate) fn system_roots() -> Arc<RootCertStore> {
@@ -72,9 +72,12 @@ pub(crate) fn client(
 }
 
 /// A certificate to present, of any version of X.509.
-pub(super) fn identity(own: &Certificate) -> Result<SingleCertAndKey, CallError> {
+fn identity(own: &Certificate) -> Result<SingleCertAndKey, CallError> {
     let key = PrivateKeyDer::from_pem_slice(own.key.expose().as_bytes()).map_err(CallError::new)?;
-    let key = (provider().key_provider.load_private_key(key)).map_err(CallError::new)?;
+    let key = match P521Key::read(&key) {
+        Some(key) => Arc::new(key),
+        None => (provider().key_provider.load_private_key(key)).map_err(CallError::new)?,
+    };
     Ok(CertifiedKey::new(certificates(&own.chain).collect(), key).into())
 }
 

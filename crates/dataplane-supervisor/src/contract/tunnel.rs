@@ -10,6 +10,8 @@ use crate::folder::TUNNEL_SOCKET;
 
 /// The variable in which a worker has the most bytes of headers that it takes.
 pub(crate) const ROOM: &str = "proc.room_for_headers";
+/// Where the frontend of `render/websockets.rs` listens.
+pub(crate) const WEBSOCKETS: &str = "websockets.sock";
 /// Takes the place of an [`id`], for an endpoint with no TLS.
 const PLAIN: &str = "plain";
 

@@ -13,7 +13,6 @@ use holdfast_common::{
 
 use super::{Layout, Resource, Text, health, profile, put, trust};
 use crate::{
-    agent::tunnel::has_algorithms_for,
     contract::{
         reason,
         tunnel::{self, Target},
@@ -143,7 +142,7 @@ impl Backends {
             || addresses.len() == 1
             || (is_easily_exhausted(backend) && !addresses.iter().any(is_far));
         let mut options = format!("{options}{}", pool_name(backend));
-        if backend.protocol == BackendProtocol::Http2 && backend.tls.is_none() {
+        if is_h2c(backend) {
             // Few servers take WebSockets over HTTP/2, and most that speak h2c speak HTTP/1.1 too.
             options += " ws h1";
         }
@@ -182,16 +181,17 @@ impl Backends {
 
     /// Whether HAProxy cannot check its certificate as that asks, or must be kept from its headers.
     fn is_tunnelled(&self, backend: &Backend) -> bool {
-        let tls = backend.tls.as_deref();
-        let is_http2 = backend.protocol == BackendProtocol::Http2 && !self.direct_http2;
-        has_peer_check(backend) || (is_http2 && tls.is_none_or(has_algorithms_for))
+        has_peer_check(backend)
+            || (backend.protocol == BackendProtocol::Http2 && !self.direct_http2)
     }
 
     /// What all servers of a backend share: files, and keywords that each start with a space.
     fn options(&self, backend: &Backend, is_tunnelled: bool) -> (Vec<(Resource, String)>, String) {
         let (mut files, mut options) = (Vec::new(), String::new());
+        // Unless it awaits an answer to its ALPN, HAProxy 3.4 takes a connection of HTTP/2 that fails
+        // for one that was made. The tunnel never answers, so it always waits.
         options += match backend.protocol {
-            BackendProtocol::Http2 if backend.tls.is_some() => " proto h2 alpn h2",
+            BackendProtocol::Http2 if is_tunnelled || backend.tls.is_some() => " proto h2 alpn h2",
             BackendProtocol::Http2 => " proto h2",
             BackendProtocol::TcpWithProxyHeader => " send-proxy",
             _ => "",
@@ -286,6 +286,10 @@ fn is_easily_exhausted(backend: &Backend) -> bool {
         || health::active(backend).is_some()
 }
 
+fn is_h2c(backend: &Backend) -> bool {
+    backend.protocol == BackendProtocol::Http2 && backend.tls.is_none()
+}
+
 pub(super) fn has_peer_check(backend: &Backend) -> bool {
     (backend.tls.as_ref()).is_some_and(|it| it.peer_check.is_some())
 }
@@ -321,6 +325,10 @@ fn pool_name(backend: &Backend) -> String {
     let name = match (backend.protocol.is_http(), sends_host(backend)) {
         // A name starts from one sample only, and this one must keep the hosts apart.
         (true, true) => format!("req.fhdr(host),host_only,concat(/,{POOL})"),
+        // The connection of a WebSocket leads to the endpoint's HTTP/1, so no other request may use it.
+        (true, false) if is_h2c(backend) => {
+            format!("req.hdr_cnt(upgrade),neg,concat(,{POOL}),mul({NONCE}),crc32,set-var({POOL})")
+        }
         // HAProxy works out the name once for each try, and does not offer their count here. So
         // each name follows from the one before, and only zero gives all clients the same.
         (true, false) => format!("var({POOL},0),mul({NONCE}),crc32,set-var({POOL})"),

@@ -10,6 +10,8 @@ local mirrors = {}
 
 -- The bytes of bodies that one thread may hold, and the seconds that a mirror may be silent.
 local ROOM, PATIENCE = 16 * 1024 * 1024, 10
+-- The bytes that a request with a body may have in its head, with its list of mirrors.
+local MOST_CARRIED = 32 * 1024
 
 -- What this thread holds at present: bytes, copies, and copies by their backend.
 local held, open = 0, 0
@@ -159,7 +161,10 @@ function mirrors.copy(txn, list)
     if open >= places or (open_to[backend] or 0) >= places / 2 then
       warn(backend)
     else
-      table.insert(copy.recipients, { backend = backend, head = head(txn.sf, backend, target, host) })
+      table.insert(
+        copy.recipients,
+        { backend = backend, head = head(txn.sf, backend, target, host) }
+      )
       open, open_to[backend] = open + 1, (open_to[backend] or 0) + 1
     end
   end
@@ -183,7 +188,11 @@ function mirrors.start(request)
     local fits = not has_body or (length or 0) <= names.LARGEST_COPY
     if fits and math.random(mirror.denominator) <= mirror.numerator then
       local target = mirror.target and template.expand(mirror.target, request, true)
-      local entry = ("%s %s %s "):format(mirror.backend, word(target, txn.sf:pathq()), word(mirror.host, ""))
+      local entry = ("%s %s %s "):format(
+        mirror.backend,
+        word(target, txn.sf:pathq()),
+        word(mirror.host, "")
+      )
       if has_body then
         whole = whole .. entry
       else
@@ -192,8 +201,12 @@ function mirrors.start(request)
     end
   end
   mirrors.copy(txn, bare):send()
+  -- The second frontend would refuse a request that the list makes too large.
+  if whole == "" or #whole + #txn.sf:url() + #txn.sf:req_hdrs() > MOST_CARRIED then
+    return false
+  end
   txn:set_var(contract.var.MIRRORS, whole)
-  return whole ~= ""
+  return true
 end
 
 return mirrors

@@ -39,7 +39,8 @@ function Payload:http_headers(txn, message)
     end
     return
   end
-  local limit, millis = tonumber(txn:get_var(var.BODY_LIMIT)) or 0, tonumber(txn:get_var(var.DEADLINE))
+  local limit, millis =
+    tonumber(txn:get_var(var.BODY_LIMIT)) or 0, tonumber(txn:get_var(var.DEADLINE))
   -- A gRPC stream is many messages, and not one body.
   local is_stream = txn.f:fc_http_major() >= 2
     and txn.sf:req_fhdr("content-type"):find("^application/grpc")

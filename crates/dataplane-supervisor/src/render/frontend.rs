@@ -145,7 +145,7 @@ impl Frontend<'_> {
         let binds = binds.chain(self.quic.iter().map(|bind| (bind, "h3")));
         let mut lines =
             Vec::from_iter(binds.map(|(bind, protocols)| format!("bind {bind}{}", tls(protocols))));
-        lines.extend(quic::pausing(self.release).filter(|_| !self.quic.is_empty()));
+        lines.extend((!self.quic.is_empty()).then(quic::pausing));
         lines.extend(proxy_protocol(self.settings, self.is_outermost));
         lines
     }

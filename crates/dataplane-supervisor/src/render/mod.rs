@@ -17,6 +17,7 @@ mod routing;
 mod skeleton;
 mod tokens;
 mod tracing;
+mod websockets;
 
 use holdfast_common::Config;
 

@@ -46,10 +46,9 @@ pub(super) fn binds(
     further.as_ref().unwrap_or(own).iter().map(bind).collect()
 }
 
-/// The rule that obeys [`PAUSED`], where HAProxy has such rules.
-pub(super) fn pausing(release: Release) -> Option<String> {
-    (release >= Release(3, 1))
-        .then(|| format!("quic-initial dgram-drop if {{ var({PAUSED}) -m bool }}"))
+/// The rule that obeys [`PAUSED`].
+pub(super) fn pausing() -> String {
+    format!("quic-initial dgram-drop if {{ var({PAUSED}) -m bool }}")
 }
 
 pub(super) fn global(environment: &Environment) -> Vec<String> {
@@ -59,14 +58,13 @@ pub(super) fn global(environment: &Environment) -> Vec<String> {
     let limited = (*quic == Quic::Limited).then_some("limited-quic");
     // Where a stream may have several buffers, HAProxy 3.4.7 stalls about one large upload in ten.
     // This is a hundredth of what a connection may have, which is one buffer.
-    let one_buffer = match environment.release {
-        release if release >= Release(3, 3) => Some("tune.quic.fe.stream.data-ratio 1"),
-        Release(3, 2) => Some("tune.quic.frontend.stream-data-ratio 1"),
-        _ => None,
+    let one_buffer = match environment.release >= Release(3, 3) {
+        true => "tune.quic.fe.stream.data-ratio 1",
+        false => "tune.quic.frontend.stream-data-ratio 1",
     };
     limited
         .into_iter()
-        .chain(one_buffer)
+        .chain([one_buffer])
         .map(str::to_owned)
         .collect()
 }

@@ -122,7 +122,7 @@ pub(super) fn sections(release: Release, capacity: Capacity, gzip: &Compression)
             ),
             format!("server {SERVER} unix@{}", SOCKETS[position]),
             format!(
-                "server {GRPC_SERVER} {} proto h2 ssl verify none sni {} weight 0",
+                "server {GRPC_SERVER} {} proto h2 alpn h2 ssl verify none sni {} weight 0",
                 tunnel::address(),
                 Target::Relay(position).sni(false)
             ),

@@ -9,7 +9,7 @@ use super::{
     frontend::{self, Frontend},
     listener, passthrough, quic, rates,
     reasons::refuse,
-    relay, section,
+    relay, section, websockets,
 };
 use crate::{
     Settings,
@@ -68,6 +68,7 @@ impl Skeleton {
         text += &section("defaults tcp-frontends", ["mode tcp", "timeout client 1h"]);
         text += &backends(environment.release, capacity);
         text += &relay::sections(environment.release, capacity, &clients.compression);
+        text += &websockets::sections(environment.release);
         text += &own("http", &environment.http, false, true);
         text += &own(
             "https-behind-sni",
@@ -167,6 +168,8 @@ fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> Stri
             clients.room_for_headers()
         ),
         "tune.http.maxhdr 256".to_owned(),
+        // A client that reads one stream slowly would hold up all others of its backend connection.
+        "tune.h2.be.max-concurrent-streams 1".to_owned(),
         format!("tune.stick-counters {}", rates::STICK_COUNTERS),
         // The cache of match results takes a lock and saves nothing on trees and short patterns.
         "tune.pattern.cache-size 0".to_owned(),

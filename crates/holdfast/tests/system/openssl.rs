@@ -48,20 +48,17 @@ pub(crate) fn version_1(host: &str) -> Result<Certificate> {
     let is_default = ["OpenSSL 3.0.", "OpenSSL 3.1."]
         .iter()
         .any(|it| version.starts_with(it));
-    issued(host, "P-256", if is_default { "" } else { "-x509v1" })
+    issued(host, ["P-256"; 2], if is_default { "" } else { "-x509v1" })
 }
 
-/// A leaf that names its host only in its subject, under a root with a key on that curve.
-pub(crate) fn nameless(host: &str, curve: &str) -> Result<Certificate> {
-    issued(host, curve, "-addext basicConstraints=CA:FALSE")
-}
-
-fn issued(host: &str, curve: &str, arguments: &str) -> Result<Certificate> {
+/// A leaf that names its host only in its subject. The curves are the root's and the leaf's, and
+/// `arguments` are further ones for making the leaf.
+pub(crate) fn issued(host: &str, [root, leaf]: [&str; 2], arguments: &str) -> Result<Certificate> {
     let new = "req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve";
     let lines = [
-        format!("{new}:{curve} -subj /CN=root -keyout root.key -out root.crt"),
+        format!("{new}:{root} -subj /CN=root -keyout root.key -out root.crt"),
         format!(
-            "{new}:P-256 -config /dev/null -subj /CN={host} -keyout leaf.key -out leaf.crt -CA root.crt -CAkey root.key {arguments}"
+            "{new}:{leaf} -config /dev/null -subj /CN={host} -keyout leaf.key -out leaf.crt -CA root.crt -CAkey root.key {arguments}"
         ),
     ];
     run(&lines.each_ref().map(String::as_str), &["leaf.crt"])

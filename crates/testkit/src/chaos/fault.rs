@@ -56,6 +56,8 @@ pub enum Fault {
     ClientsIdle,
     /// Thousands of HTTP/1 and HTTP/2 downloads go unread, under a memory limit; needs root
     ReadersSlow,
+    /// The same, from a backend that speaks HTTP/2; needs root
+    GrpcReadersSlow,
     /// An HAProxy worker is killed
     WorkerKilled,
     /// An HAProxy master is killed
@@ -118,7 +120,8 @@ impl Fault {
             Self::HeadersOverflow => backend_faults::headers_overflow(rig).await,
             Self::AuthServerHangs => backend_faults::authentication_hangs(rig).await,
             Self::ClientsIdle => overload_faults::idle_clients(rig).await,
-            Self::ReadersSlow => overload_faults::slow_readers(rig).await,
+            Self::ReadersSlow => overload_faults::slow_readers(rig, "HTTP").await,
+            Self::GrpcReadersSlow => overload_faults::slow_readers(rig, "GRPC").await,
             Self::WorkerKilled => local_faults::haproxy_killed(rig, |it| it.worker_pid).await,
             Self::MasterKilled => local_faults::haproxy_killed(rig, |it| it.master_pid).await,
             Self::AuthorityRefused => local_faults::authority_refused(rig).await,

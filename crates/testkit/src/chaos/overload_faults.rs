@@ -30,14 +30,16 @@ pub(super) async fn idle_clients(rig: &mut Rig) -> Result<Duration> {
 }
 
 /// The rig's replicas are given their number of connections, so this takes one that works it out.
-pub(super) async fn slow_readers(rig: &mut Rig) -> Result<Duration> {
+pub(super) async fn slow_readers(rig: &mut Rig, protocol: &str) -> Result<Duration> {
     let (limit, manifests) = (MemoryLimit::new(LIMIT)?, Manifests::new()?);
     let (files, web) = (Echo::start("files").await?, Echo::start("web").await?);
     let mut all = vec![objects::ingress_class(objects::CLASS, false)];
     for echo in [&files, &web] {
         let name = echo.name();
         all.extend(objects::backend(name, &[echo.address()]));
-        all.push(objects::ingress(name, &format!("{name}.test"), name));
+        let ingress =
+            objects::Ingress::new(name).annotation("holdfast.dev/backend-protocol", protocol);
+        all.push(ingress.prefix(&format!("{name}.test"), "/", name).build());
     }
     manifests.write("all.yaml", all)?;
     let launch = Launch::manifests(&rig.binary, manifests.path()).quiet();

@@ -1,12 +1,9 @@
 //! Checks an endpoint's certificate as HAProxy would have.
 //!
-//! rustls checks the chain. HAProxy also takes a name from the subject, a certificate that is its
-//! own authority, and one of X.509 version 1, which `openssl x509 -req` long made by default.
+//! rustls checks the chain. HAProxy also takes a name from the subject, a leaf that calls itself an
+//! authority, and one of X.509 version 1. Simple uses of the `openssl` command make all three.
 
-use holdfast_common::{
-    model::{BackendTls, Trust},
-    value::HostMatch,
-};
+use holdfast_common::{model::Trust, value::HostMatch};
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -15,31 +12,18 @@ use rustls::{
     },
     crypto::WebPkiSupportedAlgorithms,
     pki_types::{
-        CertificateDer, CertificateRevocationListDer, ServerName, UnixTime, pem::PemObject,
+        CertificateDer, CertificateRevocationListDer, ServerName, SignatureVerificationAlgorithm,
+        UnixTime, pem::PemObject,
     },
     server::ParsedCertificate,
 };
 use x509_parser::{
     extensions::GeneralName,
-    oid_registry::{OID_PKCS1_RSAENCRYPTION, OID_SIG_ED25519},
     parse_x509_certificate, parse_x509_crl,
     prelude::{ASN1Time, X509Certificate, X509Version},
-    public_key::PublicKey,
 };
 
-use crate::agent::tls;
-
-/// Whether rustls has the kinds of key that a backend's authorities and its own certificate use.
-pub(crate) fn has_algorithms_for(backend: &BackendTls) -> bool {
-    let is_known = |it: &X509Certificate<'_>| match it.public_key().parsed() {
-        Ok(PublicKey::EC(point)) => matches!(point.key_size(), 256 | 384),
-        _ => [OID_PKCS1_RSAENCRYPTION, OID_SIG_ED25519]
-            .contains(&it.public_key().algorithm.algorithm),
-    };
-    let mut authorities = (backend.trust.iter()).flat_map(|it| tls::certificates(&it.authorities));
-    authorities.all(|it| parse(&it).is_ok_and(|it| is_known(&it)))
-        && backend.client.iter().all(|it| tls::identity(it).is_ok())
-}
+use crate::agent::{curves::FURTHER, tls};
 
 #[derive(Debug)]
 pub(super) struct AsHaproxy {
@@ -63,41 +47,57 @@ impl AsHaproxy {
         Self { trust, algorithms }
     }
 
+    fn all_algorithms(&self) -> Vec<&dyn SignatureVerificationAlgorithm> {
+        let further = FURTHER
+            .iter()
+            .map(|it| it as &dyn SignatureVerificationAlgorithm);
+        self.algorithms.all.iter().copied().chain(further).collect()
+    }
+
+    /// Only an authority that has signed itself ends a chain. The others may be part of one.
     fn check_chain(
         &self,
-        trust: &Trust,
-        der: &CertificateDer<'_>,
+        leaf: &CertificateDer<'_>,
+        listed: &[CertificateDer<'_>],
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
-        let (leaf, mut roots) = (parse(der)?, RootCertStore::empty());
-        if !leaf.validity().is_valid_at(time(now)?) {
-            return Err(CertificateError::Expired.into());
-        }
-        for listed in tls::certificates(&trust.authorities) {
-            let authority = parse(&listed)?;
-            let may_sign = (authority.is_ca() || authority.version == X509Version::V1)
-                && authority.validity().is_valid_at(time(now)?);
-            if listed == *der || (may_sign && self.has_signed_version_1(&authority, &leaf)) {
-                return Ok(());
+        let (mut roots, mut between) = (RootCertStore::empty(), intermediates.to_vec());
+        for der in listed {
+            match parse(der)? {
+                it if it.issuer() != it.subject() => between.push(der.clone()),
+                it if may_sign(&it, time(now)?) => _ = roots.add(der.clone()),
+                _ => {}
             }
-            roots.add_parsable_certificates(may_sign.then(|| listed.clone()));
         }
-        let (leaf, algorithms) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
-        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms)
+        let (leaf, algorithms) = (ParsedCertificate::try_from(leaf)?, self.all_algorithms());
+        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &between, now, &algorithms)
     }
 
-    /// Such a certificate has no extensions, so there is nothing more to check.
-    fn has_signed_version_1(
+    /// For a leaf that rustls does not read: whether it is listed, or signed by one that is.
+    fn is_vouched_for(
         &self,
-        issuer: &X509Certificate<'_>,
         leaf: &X509Certificate<'_>,
+        listed: &[X509Certificate<'_>],
+        now: ASN1Time,
     ) -> bool {
         let (signed, signature) = (leaf.tbs_certificate.as_ref(), &leaf.signature_value.data);
-        leaf.version == X509Version::V1
-            && leaf.issuer() == issuer.subject()
-            && (self.algorithms.all.iter())
-                .any(|it| it.verify_signature(key(issuer), signed, signature).is_ok())
+        let has_signed = |issuer: &X509Certificate<'_>| {
+            let verifies = |it: &&dyn SignatureVerificationAlgorithm| {
+                it.verify_signature(key(issuer), signed, signature).is_ok()
+            };
+            leaf.issuer() == issuer.subject()
+                && may_sign(issuer, now)
+                && self.all_algorithms().iter().any(verifies)
+        };
+        let is_odd = leaf.version == X509Version::V1 || leaf.is_ca();
+        let is_for_servers =
+            (leaf.extended_key_usage()).is_ok_and(|it| it.is_none_or(|it| it.value.server_auth));
+        leaf.validity().is_valid_at(now)
+            && is_for_servers
+            && listed
+                .iter()
+                .any(|it| it == leaf || (is_odd && has_signed(it)))
     }
 
     fn check_signature(
@@ -108,17 +108,21 @@ impl AsHaproxy {
     ) -> Result<HandshakeSignatureValid, Error> {
         if self.trust.is_some() {
             let leaf = parse(leaf)?;
-            let of_scheme = self
+            let usual = self
                 .algorithms
                 .mapping
                 .iter()
                 .filter(|it| it.0 == signed.scheme);
-            (of_scheme.flat_map(|it| it.1))
-                .find_map(|it| {
-                    it.verify_signature(key(&leaf), message, signed.signature())
-                        .ok()
-                })
-                .ok_or(CertificateError::BadSignature)?;
+            let further = FURTHER.iter().filter(|it| it.scheme == signed.scheme);
+            (usual
+                .flat_map(|it| it.1)
+                .copied()
+                .chain(further.map(|it| it as _)))
+            .find_map(|it| {
+                it.verify_signature(key(&leaf), message, signed.signature())
+                    .ok()
+            })
+            .ok_or(CertificateError::BadSignature)?;
         }
         Ok(HandshakeSignatureValid::assertion())
     }
@@ -128,31 +132,50 @@ fn time(now: UnixTime) -> Result<ASN1Time, Error> {
     ASN1Time::from_timestamp(now.as_secs().cast_signed()).map_err(|_| Error::FailedToGetCurrentTime)
 }
 
-/// The leaf's issuer must have a current list, and no list may have any of the chain.
-fn check_revocations(
-    pem: &str,
-    chain: &[X509Certificate<'_>],
-    now: ASN1Time,
-) -> Result<(), CertificateError> {
-    let mut is_covered = false;
-    for der in CertificateRevocationListDer::pem_slice_iter(pem.as_bytes()).flatten() {
-        let (_, list) = parse_x509_crl(&der).map_err(|_| CertificateError::BadEncoding)?;
-        let is_current = list.next_update().is_none_or(|it| it >= now);
-        let issued = chain
-            .iter()
-            .enumerate()
-            .filter(|it| it.1.issuer() == list.issuer());
-        for (depth, certificate) in issued {
-            if (list.iter_revoked_certificates()).any(|it| *it.serial() == certificate.serial) {
-                return Err(CertificateError::Revoked);
-            }
-            is_covered |= depth == 0 && is_current;
-        }
-    }
-    (is_covered.then_some(())).ok_or(CertificateError::UnknownRevocationStatus)
+fn may_sign(it: &X509Certificate<'_>, now: ASN1Time) -> bool {
+    let has_usage = (it.key_usage()).is_ok_and(|it| it.is_none_or(|it| it.value.key_cert_sign()));
+    (it.is_ca() || it.version == X509Version::V1) && has_usage && it.validity().is_valid_at(now)
 }
 
-fn has_name(leaf: &X509Certificate<'_>, wanted: &str) -> bool {
+/// The leaf, and each of `others` that its names make an issuer of it, at any remove.
+fn lineage<'a>(
+    leaf: &'a X509Certificate<'a>,
+    others: impl Iterator<Item = &'a X509Certificate<'a>>,
+) -> Vec<&'a X509Certificate<'a>> {
+    let (mut found, mut others, mut next) = (vec![leaf], Vec::from_iter(others), 0);
+    while let Some(issuer) = found.get(next).map(|it| it.issuer()) {
+        found.extend(others.extract_if(.., |it| it.subject() == issuer));
+        next += 1;
+    }
+    found
+}
+
+/// The issuer of each must have a current list, and that must not have it.
+fn check_revocations(
+    pem: &str,
+    chain: &[&X509Certificate<'_>],
+    now: ASN1Time,
+) -> Result<(), CertificateError> {
+    let ders =
+        Vec::from_iter(CertificateRevocationListDer::pem_slice_iter(pem.as_bytes()).flatten());
+    let lists = Vec::from_iter(ders.iter().flat_map(|it| parse_x509_crl(it)).map(|it| it.1));
+    for certificate in chain {
+        let mut own = lists
+            .iter()
+            .filter(|it| it.issuer() == certificate.issuer());
+        if (own.clone().flat_map(|it| it.iter_revoked_certificates()))
+            .any(|it| *it.serial() == certificate.serial)
+        {
+            return Err(CertificateError::Revoked);
+        }
+        if !own.any(|it| it.last_update() <= now && it.next_update().is_none_or(|it| it >= now)) {
+            return Err(CertificateError::UnknownRevocationStatus);
+        }
+    }
+    Ok(())
+}
+
+fn has_name(leaf: &X509Certificate<'_>, wanted: &str, takes_subject: bool) -> bool {
     let alternatives = leaf.subject_alternative_name().ok().flatten();
     let alternatives = alternatives.iter().flat_map(|it| &it.value.general_names);
     let alternatives = alternatives.filter_map(|name| match name {
@@ -160,6 +183,7 @@ fn has_name(leaf: &X509Certificate<'_>, wanted: &str) -> bool {
         _ => None,
     });
     let common = leaf.subject().iter_common_name().flat_map(|it| it.as_str());
+    let common = common.filter(|_| takes_subject);
     let names = alternatives.chain(common).flat_map(HostMatch::parse);
     let mut names = names.filter(|it| matches!(it, HostMatch::Exact(_) | HostMatch::Wildcard(_)));
     HostMatch::parse(wanted).is_ok_and(|wanted| names.any(|it| it.covers(&wanted)))
@@ -178,14 +202,24 @@ impl ServerCertVerifier for AsHaproxy {
         let Some(trust) = &self.trust else {
             return Ok(ServerCertVerified::assertion());
         };
-        self.check_chain(trust, leaf, intermediates, now)?;
+        let ders = Vec::from_iter(tls::certificates(&trust.authorities));
+        let listed = ders
+            .iter()
+            .map(|it| parse(it))
+            .collect::<Result<Vec<_>, _>>()?;
+        let sent = Vec::from_iter(intermediates.iter().flat_map(|it| parse(it)));
+        let parsed = parse(leaf)?;
+        let chain = lineage(&parsed, listed.iter().chain(&sent));
+        // Only rustls checks those, and only on alternative names.
+        let is_free = (chain.iter()).all(|it| it.name_constraints().is_ok_and(|it| it.is_none()));
+        if !(is_free && self.is_vouched_for(&parsed, &listed, time(now)?)) {
+            self.check_chain(leaf, &ders, intermediates, now)?;
+        }
         if let Some(lists) = &trust.revocations {
-            let chain = [leaf].into_iter().chain(intermediates).map(|it| parse(it));
-            let chain = chain.collect::<Result<Vec<_>, _>>()?;
             check_revocations(lists.as_str(), &chain, time(now)?)?;
         }
         match name {
-            ServerName::DnsName(name) if !has_name(&parse(leaf)?, name.as_ref()) => {
+            ServerName::DnsName(name) if !has_name(&parsed, name.as_ref(), is_free) => {
                 Err(CertificateError::NotValidForName.into())
             }
             _ => Ok(ServerCertVerified::assertion()),
@@ -211,12 +245,9 @@ impl ServerCertVerifier for AsHaproxy {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        let unchecked = [
-            SignatureScheme::ECDSA_NISTP521_SHA512,
-            SignatureScheme::ED448,
-        ];
         let mut schemes = self.algorithms.supported_schemes();
-        schemes.extend(unchecked.iter().filter(|_| self.trust.is_none()));
+        schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
+        schemes.extend(self.trust.is_none().then_some(SignatureScheme::ED448));
         schemes
     }
 }

@@ -15,7 +15,10 @@ use std::{
     future::pending,
     io,
     net::SocketAddr,
-    os::unix::net::UnixListener as StdListener,
+    os::{
+        fd::{AsRawFd, BorrowedFd, RawFd},
+        unix::net::UnixListener as StdListener,
+    },
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -31,13 +34,12 @@ use tokio::{
 };
 use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 
-pub(crate) use self::certificate::has_algorithms_for;
 use self::{frames::Frames, ways::Ways};
 use super::{Agent, CallError, accept, tls};
 use crate::{
     contract::{
         relay,
-        tunnel::{Alert, Order, Target},
+        tunnel::{Alert, Order, Target, WEBSOCKETS},
     },
     dead_connections::Unanswered,
     folder::Folder,
@@ -57,6 +59,7 @@ pub(super) struct Tunnel {
     own: Arc<ServerConfig>,
     ways: Mutex<Ways>,
     relays: [PathBuf; 2],
+    websockets: PathBuf,
     unanswered: Unanswered,
 }
 
@@ -77,8 +80,18 @@ impl Tunnel {
             own: Arc::new(own.map_err(CallError::new)?),
             ways: Mutex::default(),
             relays: relay::SOCKETS.map(|it| folder.socket(it)),
+            websockets: folder.socket(WEBSOCKETS),
             unanswered,
         })
+    }
+
+    async fn to_websockets(&self, endpoint: SocketAddr) -> io::Result<UnixStream> {
+        let mut stream = UnixStream::connect(&self.websockets).await?;
+        let (ip, port) = (endpoint.ip(), endpoint.port());
+        let family = if ip.is_ipv4() { 4 } else { 6 };
+        let header = format!("PROXY TCP{family} {ip} {ip} {port} {port}\r\n");
+        stream.write_all(header.as_bytes()).await?;
+        Ok(stream)
     }
 }
 
@@ -122,7 +135,7 @@ impl Agent {
             outer = timeout(CONNECT, self.connect(order, is_http2)) => outer.ok()?,
             () = hang_up(&start.io) => return None,
         };
-        let (outer, inode) = match outer {
+        let (mut outer, mut inode) = match outer {
             Ok(outer) => outer,
             Err(alert) => {
                 // A record of the type "alert", with the level "fatal".
@@ -130,15 +143,21 @@ impl Agent {
                 return start.io.write_all(&record).await.ok();
             }
         };
+        let descriptor = start.io.as_raw_fd();
         let inner = start.into_stream(self.tunnel.own.clone()).await.ok()?;
-        // A target with no TLS is here for its HTTP/2, but gets a WebSocket over HTTP/1.
-        let is_http2 = is_http2 || !matches!(order.target, Target::Endpoint(_, Some(_)));
         let mut inner = BufReader::with_capacity(4, inner);
-        let is_http2 = is_http2 && !inner.fill_buf().await.ok()?.starts_with(b"GET ");
+        let (mut is_http2, mut is_haproxy) = (is_http2, matches!(order.target, Target::Relay(_)));
+        // HAProxy offers an endpoint with no TLS HTTP/1 for a WebSocket, and may still speak HTTP/2.
+        if let Target::Endpoint(endpoint, None) = order.target
+            && !is_http2
+            && order.room.is_some()
+            && !inner.fill_buf().await.ok()?.starts_with(b"GET ")
+        {
+            outer = Box::new(self.tunnel.to_websockets(endpoint).await.ok()?);
+            (is_http2, is_haproxy, inode) = (true, true, None);
+        }
         let room = order.room.filter(|_| is_http2);
-        // The relay is HAProxy too.
-        let is_relay = matches!(order.target, Target::Relay(_));
-        let up = room.filter(|_| is_relay).map(Frames::of_client);
+        let up = room.filter(|_| is_haproxy).map(Frames::of_client);
         let silence = async {
             match inode {
                 Some(inode) => self.tunnel.unanswered.until_dead(inode).await,
@@ -146,7 +165,7 @@ impl Agent {
             }
         };
         tokio::select! {
-            ended = pump::both_ways(inner, outer, up, room.map(Frames::of_server)) => ended,
+            ended = pump::both_ways((inner, || has_hung_up(descriptor)), outer, up, room.map(Frames::of_server)) => ended,
             () = silence => None,
         }
     }
@@ -186,6 +205,17 @@ impl Agent {
 fn alert_for(error: io::Error) -> Option<Alert> {
     let is_certificate = matches!(error.downcast(), Ok(rustls::Error::InvalidCertificate(_)));
     is_certificate.then_some(Alert::Certificate)
+}
+
+/// Only for a Unix socket that is still open.
+#[expect(
+    unsafe_code,
+    reason = "the halves of its TLS hide the socket, and a copy would take a descriptor"
+)]
+fn has_hung_up(descriptor: RawFd) -> bool {
+    // SAFETY: `both_ways` asks only while it holds both halves.
+    let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    (SockRef::from(&socket).send(&[])).is_err_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }
 
 async fn hang_up(stream: &UnixStream) {

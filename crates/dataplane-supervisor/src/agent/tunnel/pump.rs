@@ -4,38 +4,45 @@ use std::{io, pin::pin, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{Duplex, frames::Frames};
 
 /// How long one direction may go on once the other has ended.
 const LINGER: Duration = Duration::from_secs(60);
-/// How long a server of HTTP/2 may read nothing. It has flow control for slowing a client down.
-const DEAF: Duration = Duration::from_secs(60);
+/// How often it looks whether HAProxy is still there.
+const PERIOD: Duration = Duration::from_secs(10);
 /// One record of TLS.
 const CHUNK: usize = 16_384;
 
 /// `inner` is HAProxy's side. The connection is one of HTTP/2 if it has frames that come `down`.
 pub(super) async fn both_ways(
-    inner: impl Duplex,
+    (inner, has_hung_up): (impl Duplex, impl Fn() -> bool),
     outer: impl Duplex,
     up: Option<Frames>,
     down: Option<Frames>,
 ) -> Option<()> {
     let ((from_inner, to_inner), (from_outer, to_outer)) = (split(inner), split(outer));
     let is_http2 = down.is_some();
-    let patience = if is_http2 { DEAF } else { Duration::MAX };
-    let mut up = pin!(pump(from_inner, to_outer, up, patience));
-    let mut down = pin!(pump(from_outer, to_inner, down, Duration::MAX));
-    tokio::select! {
-        // HAProxy may end only its own direction of a TCP stream, and waits for the other.
-        ended = &mut up => {
-            // A server that has closed may still have an answer on its way.
-            let has_more = ended.map_or_else(|it| it.kind() == io::ErrorKind::BrokenPipe, |()| !is_http2);
-            timeout(LINGER, has_more.then_some(down)?).await.ok()?.ok()
+    let mut up = pin!(pump(from_inner, to_outer, up));
+    let mut down = pin!(pump(from_outer, to_inner, down));
+    // While a server reads nothing, neither direction would notice.
+    let abandoned = async {
+        sleep(PERIOD).await;
+        while !has_hung_up() {
+            sleep(PERIOD).await;
         }
+    };
+    tokio::select! {
+        // HAProxy may end only its own direction of a TCP stream, and waits for the other. And a
+        // server that has closed may still have an answer on its way.
+        ended = &mut up => match ended {
+            Ok(()) if is_http2 => Some(()),
+            _ => timeout(LINGER, down).await.ok()?.ok(),
+        },
         _ = &mut down => timeout(LINGER, up).await.ok()?.ok(),
+        () = abandoned => timeout(PERIOD, up).await.ok()?.ok(),
     }
 }
 
@@ -43,23 +50,37 @@ async fn pump(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     mut frames: Option<Frames>,
-    patience: Duration,
 ) -> io::Result<()> {
-    let (mut read, mut passed) = (Vec::with_capacity(CHUNK), Vec::new());
+    let (mut read, mut passed, mut is_sound) = (Vec::with_capacity(CHUNK), Vec::new(), true);
     // Many servers close with no word of TLS, which HAProxy takes for an end like any other.
-    while from.read_buf(&mut read).await.is_ok_and(|it| it > 0) {
-        let bytes = match frames.as_mut().map(|it| it.pass(&read, &mut passed)) {
-            Some(Ok(())) => &passed,
-            Some(Err(_)) => break,
-            None => &read,
-        };
-        let sending = async {
-            to.write_all(bytes).await?;
-            to.flush().await
-        };
-        timeout(patience, sending).await??;
+    while is_sound && from.read_buf(&mut read).await.is_ok_and(|it| it > 0) {
+        match &mut frames {
+            Some(frames) => {
+                is_sound = frames.pass(&read, &mut passed).is_ok();
+                to.write_all(&passed).await?;
+            }
+            None => to.write_all(&read).await?,
+        }
+        to.flush().await?;
         read.clear();
         passed.clear();
     }
-    timeout(patience, to.shutdown()).await?
+    to.shutdown().await
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::duplex, time::Instant};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_reads_nothing_is_left_once_haproxy_has_gone() {
+        let ((mut haproxy, inner), (outer, _server)) = (duplex(64), duplex(8));
+        haproxy.write_all(&[0; 64]).await.unwrap();
+        let began = Instant::now();
+        let has_hung_up = || began.elapsed() > Duration::from_secs(595);
+        both_ways((inner, has_hung_up), outer, None, None).await;
+        assert_eq!(began.elapsed().as_secs(), 610);
+    }
 }

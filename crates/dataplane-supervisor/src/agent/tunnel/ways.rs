@@ -6,7 +6,10 @@ use holdfast_common::{
     Config, Encoded, Entry,
     model::{Backend, BackendTls, ServerNameSent},
 };
-use rustls::{ClientConfig, pki_types::ServerName};
+use rustls::{
+    ClientConfig,
+    pki_types::{DnsName, ServerName},
+};
 use tokio::time::Instant;
 
 use super::certificate::AsHaproxy;
@@ -84,6 +87,9 @@ impl Way {
         endpoint: SocketAddr,
     ) -> Result<ServerName<'static>, CallError> {
         match self.tls.name.as_ref().map(|it| it.as_str()).or(host) {
+            Some(name) if self.tls.verifies() => (DnsName::try_from(name.to_owned())
+                .map(ServerName::DnsName))
+            .map_err(CallError::new),
             Some(name) => ServerName::try_from(name.to_owned()).map_err(CallError::new),
             None => Ok(endpoint.ip().into()),
         }

@@ -20,6 +20,21 @@ impl Authority {
         )?))
     }
 
+    /// An intermediate authority.
+    pub(crate) fn delegate(&self, name: &str, serial: u64) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        (params.is_ca, params.serial_number) = (
+            IsCa::Ca(BasicConstraints::Unconstrained),
+            Some(serial.into()),
+        );
+        Ok(Self(CertifiedIssuer::signed_by(
+            params,
+            KeyPair::generate()?,
+            &self.0,
+        )?))
+    }
+
     pub(crate) fn pem(&self) -> String {
         self.0.pem()
     }

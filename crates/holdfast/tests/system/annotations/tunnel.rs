@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use holdfast_testkit::certificate::provider;
-use holdfast_testkit::{Certificate, Echo, LoadPlan, echo, eventually, isolated, namespace};
+use holdfast_testkit::{
+    Certificate, Echo, LoadPlan, Manifests, Request, echo, eventually, isolated, namespace,
+    throughout, tools,
+};
 use nix::sys::signal::Signal;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use tokio::time::timeout;
+use tokio::{net::TcpStream, time::timeout};
 
 use super::health::{await_ejected, service};
 use super::mock::{self, vacant};
-use super::stage::{data, play};
+use super::stage::{data, play, play_with};
 use super::{authority::Authority, upstream::tell_sni};
 use crate::openssl;
 use crate::support::{await_spread, folder, with_settings};
@@ -65,6 +68,15 @@ fn it_takes_the_certificates_that_haproxy_takes_and_no_others() {
             ..sound.clone()
         };
         let own = openssl::rsa(2048, name)?;
+        let issued = |root, arguments: &str| openssl::issued(name, [root, "P-256"], arguments);
+        let (leaf, middle) = (
+            "-addext basicConstraints=CA:FALSE",
+            ours.delegate("middle", 7)?,
+        );
+        let below = Certificate {
+            root_pem: ours.pem() + &middle.pem(),
+            ..middle.issue(name, 1)?
+        };
         let cases = [
             ("sound", sound.clone(), None, 200),
             ("wildcard", ours.issue("*.inner.test", 2)?, None, 503),
@@ -77,9 +89,51 @@ fn it_takes_the_certificates_that_haproxy_takes_and_no_others() {
                 Some(Authority::new("theirs")?.revoke(9)?),
                 503,
             ),
-            ("subject", openssl::nameless(name, "P-256")?, None, 200),
+            ("subject", issued("P-256", leaf)?, None, 200),
             ("expired", expired(name)?, None, 503),
-            ("large-curve", openssl::nameless(name, "P-521")?, None, 200),
+            ("large-curve", issued("P-521", leaf)?, None, 200),
+            (
+                "long-hash",
+                issued("P-384", &format!("{leaf} -sha512"))?,
+                None,
+                200,
+            ),
+            (
+                "authority",
+                issued("P-256", "-addext basicConstraints=CA:TRUE")?,
+                None,
+                200,
+            ),
+            (
+                "client",
+                issued(
+                    "P-256",
+                    "-addext basicConstraints=CA:TRUE -addext extendedKeyUsage=clientAuth",
+                )?,
+                None,
+                503,
+            ),
+            (
+                "middle",
+                below.clone(),
+                Some(middle.revoke(9)? + &ours.revoke(9)?),
+                200,
+            ),
+            (
+                "middle-revoked",
+                below.clone(),
+                Some(middle.revoke(9)? + &ours.revoke(7)?),
+                503,
+            ),
+            (
+                "middle-alone",
+                Certificate {
+                    root_pem: middle.pem(),
+                    ..below
+                },
+                None,
+                503,
+            ),
             (
                 "own",
                 Certificate {
@@ -142,6 +196,46 @@ fn it_takes_the_certificates_that_haproxy_takes_and_no_others() {
 }
 
 #[test]
+fn it_checks_and_presents_keys_on_the_largest_curve() {
+    play(async |stage| {
+        let (folder, address) = (Manifests::new()?, vacant());
+        let own = openssl::issued(
+            "inner.test",
+            ["P-521"; 2],
+            "-addext basicConstraints=CA:FALSE",
+        )?;
+        let files = [
+            ("ca.crt", &*own.root_pem),
+            ("tls.crt", &own.chain_pem),
+            ("tls.key", &own.key_pem),
+        ];
+        folder.write_text("ca.pem", &own.root_pem)?;
+        folder.write_text("own.pem", &format!("{}{}", own.chain_pem, own.key_pem))?;
+        let server = format!(
+            "global\n maxconn 50\nfrontend f\n mode http\n timeout client 9s\n http-request return status 200\n \
+             bind {address} ssl crt own.pem ca-file ca.pem verify required alpn h2\n"
+        );
+        folder.write_text("server.cfg", &server)?;
+        let mut haproxy = tokio::process::Command::new(tools::haproxy());
+        let haproxy = haproxy
+            .args(["-q", "-db", "-f", "server.cfg"])
+            .current_dir(folder.path());
+        let _server = haproxy.kill_on_drop(true).spawn()?;
+        let annotations = [
+            "backend-protocol: GRPCS",
+            "proxy-ssl-secret: default/own",
+            "proxy-ssl-verify: on",
+            "proxy-ssl-name: inner.test",
+        ];
+        let all = service("large", &[address], &annotations);
+        stage
+            .apply(all.into_iter().chain([data("Secret", "own", &files)]))
+            .await?;
+        stage.replica.await_route("large.test", "/", "200").await
+    });
+}
+
+#[test]
 fn its_endpoints_are_ejected_and_named_by_their_own_addresses() {
     play(async |stage| {
         let dead = [vacant(), (namespace::next_ipv6(), echo::PORT).into()];
@@ -165,6 +259,72 @@ fn its_endpoints_are_ejected_and_named_by_their_own_addresses() {
         await_ejected(stage, &[]).await?;
         await_spread(&stage.replica, "dead6.test", &["six"]).await
     });
+}
+
+#[test]
+fn a_call_or_a_websocket_for_an_endpoint_that_has_died_goes_to_another() {
+    play(async |stage| {
+        let six = Echo::bind("six", (namespace::next_ipv6(), echo::PORT).into(), None).await?;
+        let doomed = Echo::start("doomed").await?;
+        let endpoints = [stage.web.address(), doomed.address()];
+        let all = [
+            service("calls", &endpoints, &[GRPC]),
+            service("sockets", &endpoints, &[GRPC, "proxy-read-timeout: 70"]),
+            service("six", &[six.address()], &[GRPC]),
+        ];
+        stage.apply(all.concat()).await?;
+        await_spread(&stage.replica, "calls.test", &["doomed", "web"]).await?;
+        let (http, address) = (stage.replica.http(), doomed.address());
+        drop(doomed);
+        eventually("its port is closed", async || {
+            ensure!(TcpStream::connect(address).await.is_err());
+            Ok(())
+        })
+        .await?;
+        for host in ["calls.test", "sockets.test", "six.test"].repeat(4) {
+            let mut socket = http
+                .websocket(
+                    if host == "calls.test" {
+                        "six.test"
+                    } else {
+                        host
+                    },
+                    "/",
+                )
+                .await?;
+            let answer = http.send(&Request::post(host, "/", "once")).await?;
+            ensure!(answer.echoed()?.version == "HTTP/2.0", "{answer:?}");
+            socket.round_trip().await?;
+        }
+        await_ejected(stage, &[address]).await
+    });
+}
+
+#[test]
+fn a_client_that_stops_reading_holds_up_no_other() {
+    play_with(
+        |it| it.flag("threads", "1"),
+        async |stage| {
+            stage
+                .apply(service("shared", &[stage.web.address()], &[GRPC]))
+                .await?;
+            let http = stage.replica.http();
+            let mut slow = http.connect().await?;
+            slow.begin(&Request::get("shared.test", "/?download=100000000"))
+                .await?;
+            throughout(
+                Duration::from_secs(2),
+                "the others are served",
+                async || {
+                    let answer =
+                        timeout(Duration::from_secs(20), http.get("shared.test", "/")).await??;
+                    ensure!(answer.status == 200);
+                    Ok(())
+                },
+            )
+            .await
+        },
+    );
 }
 
 #[test]

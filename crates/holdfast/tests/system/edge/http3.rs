@@ -327,13 +327,17 @@ fn it_is_off_by_default_and_refused_without_quic() {
         scripts.write_text("haproxy", &text)?;
         let script = scripts.path().join("haproxy");
         std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
-        let (_manifests, launch) = folder(all)?;
-        let mut refused = launch.switch("http3").flag("haproxy", script).spawn()?;
-        ensure!(
-            !refused.wait().await?.success() && refused.log().contains("QUIC"),
-            "{}",
-            refused.log()
-        );
+        // That of HAProxy 3.0 would resume a session for another host.
+        for haproxy in [script, tools::haproxy_3_0()] {
+            let (_manifests, launch) = folder(all.clone())?;
+            let mut refused = launch.switch("http3").flag("haproxy", haproxy).spawn()?;
+            let is_refused = !refused.wait().await?.success();
+            ensure!(
+                is_refused && refused.log().contains("QUIC"),
+                "{}",
+                refused.log()
+            );
+        }
         Ok(())
     });
 }
