@@ -5,12 +5,15 @@
 
 use crate::{
     contract::{reason, var::SHED},
+    folder::PROGRAMS,
     render::reasons::refuse,
 };
 
 const RATIO: u32 = 15;
 /// The stick table that counts the requests of busy backends.
 pub(crate) const TABLE: &str = "holdfast.requests";
+/// Follows a backend's name in the key of `programs` that says that it speaks HTTP/2.
+pub(crate) const HTTP2_KEY: &str = "?http2";
 pub(crate) const STICK_TABLE: &str = "stick-table type integer size 8 expire 1m store conn_cur";
 
 /// What a replica has room for.
@@ -20,6 +23,8 @@ pub(crate) struct Capacity {
     pub(crate) connections: u32,
     /// Other requests that are with a backend.
     pub(crate) requests: u32,
+    /// Whether one to an HTTP/2 backend counts as two, as it can hold twice the memory.
+    pub(crate) doubles_http2: bool,
 }
 
 impl Capacity {
@@ -43,6 +48,9 @@ impl Capacity {
     /// The rules of a backend that speaks HTTP.
     pub(crate) fn http_rules(self) -> Vec<String> {
         let mut rules = vec!["allow unless is_busy".to_owned()];
+        rules.extend(self.doubles_http2.then(|| format!(
+            "track-sc1 int(0) table {TABLE} if !is_upgrade {{ be_name,concat({HTTP2_KEY}),map_beg({PROGRAMS}) -m str {HTTP2_KEY} }}"
+        )));
         rules.extend(self.test(0, self.requests, "!is_upgrade"));
         rules.extend(self.test(1, self.connections, "is_upgrade"));
         let refusal = refuse(

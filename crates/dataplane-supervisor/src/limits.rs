@@ -24,6 +24,7 @@ pub(crate) struct Limits {
     pub(crate) connections: u32,
     /// The most requests that the memory holds while their clients read slowly.
     requests: u32,
+    pub(crate) has_memory_limit: bool,
     /// The descriptors that one process may have.
     pub(crate) files: u64,
 }
@@ -44,6 +45,7 @@ impl Limits {
             threads: cpus.clamp(1, 64) as u32,
             connections: by_memory.min(MOST_CONNECTIONS) as u32,
             requests: for_requests.min(MOST_CONNECTIONS) as u32,
+            has_memory_limit: memory.is_some(),
             files,
         };
         limits.beside(0)
@@ -55,6 +57,7 @@ impl Limits {
         Capacity {
             connections: given.unwrap_or(self.connections),
             requests: given.unwrap_or(self.requests.clamp(64, self.connections)),
+            doubles_http2: self.has_memory_limit && given.is_none(),
         }
     }
 

@@ -104,7 +104,7 @@ impl Backends {
         // HAProxy loads only the files that a server names, so others would be missing after a reload.
         files.retain(|_| !addresses.is_empty());
         files.extend(health::active(backend).and_then(|it| health::path_entry(&backend.name, it)));
-        files.extend(profile::once_entry(backend));
+        files.extend(profile::marks(backend));
         files.extend(addresses.is_empty().then(|| why_empty(backend)));
         self.set_files(&backend.name, files, layout);
         let servers = self.servers(backend, &addresses, &options, is_tunnelled);

@@ -6,7 +6,7 @@
 use holdfast_common::model::{Backend, BackendProtocol, Balance, Retry};
 
 use crate::{
-    bulkhead::Capacity,
+    bulkhead::{Capacity, HTTP2_KEY},
     contract::{
         ENDPOINT_COOKIE, Field, UpstreamValue,
         var::{HASH, POOL, UNREPEATABLE, UPSTREAM},
@@ -47,10 +47,21 @@ pub(super) fn of(backend: &Backend) -> String {
     }
 }
 
-/// The entry of `programs` for a backend that has `send-once`. As a profile, that would double their number.
-pub(super) fn once_entry(backend: &Backend) -> Option<(Resource, String)> {
-    let key = || Resource::Program(format!("{}{ONCE_KEY}", backend.name).into());
-    backend.send_once.then(|| (key(), ONCE_KEY.to_owned()))
+/// The entries of `programs` for a backend that has `send-once`, or speaks HTTP/2. As a profile,
+/// each would double their number.
+pub(super) fn marks(backend: &Backend) -> impl Iterator<Item = (Resource, String)> {
+    let is_http2 = backend.protocol == BackendProtocol::Http2;
+    let keys = [
+        backend.send_once.then_some(ONCE_KEY),
+        is_http2.then_some(HTTP2_KEY),
+    ];
+    let entry = |key: &str| {
+        (
+            Resource::Program(format!("{}{key}", backend.name).into()),
+            key.to_owned(),
+        )
+    };
+    keys.into_iter().flatten().map(entry)
 }
 
 /// Every section, with its lines.
@@ -187,7 +198,7 @@ mod tests {
         ) {
             let retry = Retry { tries, on_timeout, on_status };
             let backend = Backend { balance, retry, ..Backend::new(Name::fixed("b"), Endpoints::default()) };
-            let declared = profiles(Release(3, 4), Capacity { connections: 64, requests: 64 });
+            let declared = profiles(Release(3, 4), Capacity { connections: 64, requests: 64, doubles_http2: true });
             prop_assert_eq!(declared.iter().filter(|(name, _)| *name == of(&backend)).count(), 1);
         }
     }

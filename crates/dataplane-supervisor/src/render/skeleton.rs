@@ -201,6 +201,9 @@ fn global(environment: &Environment, settings: &Settings, frame: &Frame) -> Stri
     if environment.release >= Release(3, 2) {
         // The kernel would otherwise hold megabytes for each client that has stopped reading.
         lines.push("tune.notsent-lowat.client 65536".to_owned());
+        // More buffers make it rarer that a stream which is full in both directions stalls.
+        let has_room = !environment.limits.has_memory_limit;
+        lines.extend(has_room.then(|| "tune.h2.be.rxbuf 2m".to_owned()));
         lines.push("tune.lua.bool-sample-conversion normal".to_owned());
     }
     if environment.release >= Release(3, 4) {
