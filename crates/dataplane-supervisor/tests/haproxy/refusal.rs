@@ -246,13 +246,13 @@ async fn an_entry_that_the_complaint_does_not_name_is_found(haproxy: PathBuf) ->
     assert_eq!(plane.apply(&config).await?.rejected.len(), 2);
     plane.check_route("new.test", "web").await?;
     let extra = free_address()?;
-    entries::backend(&mut config, "holdfast.clients", &[web.address()])?;
+    entries::backend(&mut config, "holdfast.requests", &[web.address()])?;
     entries::listener(&mut config, extra.port(), "http", INGRESS)?;
     let state = plane.apply(&config).await?;
     assert_eq!((state.rejected.len(), state.error), (3, None));
     Target::plain(extra).get("0.test", "/").await?.echoed()?;
 
-    for name in ["not-found", "unavailable", "clients"] {
+    for name in ["not-found", "unavailable", "requests"] {
         config.remove(&format!("backend/holdfast.{name}"));
     }
     assert_eq!(plane.apply(&config).await?.rejected, []);
