@@ -10,7 +10,6 @@ use holdfast_common::{
     value::Name,
 };
 
-use super::backends::has_peer_check;
 use crate::{contract::tunnel::Target, folder::PROGRAMS, haproxy::Release, resource::Resource};
 
 /// Follows a backend's name in the key of `programs` that holds the path of its check.
@@ -80,6 +79,11 @@ fn transport(backend: &Backend, probe: &Probe, is_tunnelled: bool) -> String {
 /// The check of a backend that has one.
 pub(super) fn active(backend: &Backend) -> Option<&HealthCheck> {
     (backend.health.check.as_ref()).filter(|_| backend.protocol.is_http())
+}
+
+/// Whether the agent checks its endpoints' certificates, so that a probe must get as far.
+pub(super) fn has_peer_check(backend: &Backend) -> bool {
+    (backend.tls.as_ref()).is_some_and(|it| it.peer_check.is_some())
 }
 
 /// The entry of `programs` that an HTTP check reads its path from.

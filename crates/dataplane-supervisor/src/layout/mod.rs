@@ -11,6 +11,7 @@ mod ranges;
 mod rewrite;
 mod routes;
 mod rules;
+mod servers;
 mod sites;
 mod tls;
 mod trust;
