@@ -48,9 +48,12 @@ impl Capacity {
     /// The rules of a backend that speaks HTTP.
     pub(crate) fn http_rules(self) -> Vec<String> {
         let mut rules = vec!["allow unless is_busy".to_owned()];
-        rules.extend(self.doubles_http2.then(|| format!(
-            "track-sc1 int(0) table {TABLE} if !is_upgrade {{ be_name,concat({HTTP2_KEY}),map_beg({PROGRAMS}) -m str {HTTP2_KEY} }}"
-        )));
+        rules.extend(
+            self.doubles_http2
+                .then(|| count_http2_again(0, "!is_upgrade")),
+        );
+        // It may pass through HAProxy a second time, which takes another connection.
+        rules.push(count_http2_again(1, "is_upgrade"));
         rules.extend(self.test(0, self.requests, "!is_upgrade"));
         rules.extend(self.test(1, self.connections, "is_upgrade"));
         let refusal = refuse(
@@ -81,4 +84,11 @@ impl Capacity {
             ),
         ]
     }
+}
+
+fn count_http2_again(key: u8, condition: &str) -> String {
+    format!(
+        "track-sc1 int({key}) table {TABLE} if {condition} \
+         {{ be_name,concat({HTTP2_KEY}),map_beg({PROGRAMS}) -m str {HTTP2_KEY} }}"
+    )
 }

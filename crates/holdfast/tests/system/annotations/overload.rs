@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream::FuturesUnordered};
 use holdfast_testkit::{Launch, Request, eventually};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -94,6 +94,31 @@ fn a_backend_that_hangs_has_only_its_share_and_only_its_route_suffers() {
         .await?;
         ensure!(requests.load(Ordering::Relaxed) == share);
         Ok(())
+    });
+}
+
+#[test]
+fn websockets_that_pass_through_haproxy_twice_leave_room_for_others() {
+    play_with(small, async |stage| {
+        let h2c = service("h2c", &[stage.web.address()], &["backend-protocol: GRPC"]);
+        stage.apply(h2c).await?;
+        let (http, mut open) = (stage.replica.http(), Vec::new());
+        let refusal = loop {
+            match http.websocket("h2c.test", "/").await {
+                Ok(socket) if open.len() < LIMIT as usize => open.push(socket),
+                other => break format!("{:#}", other.err().context("none is refused")?),
+            }
+        };
+        ensure!(refusal.contains("503"), "{refusal}");
+        ensure!(
+            open.len() as u32 > LIMIT * 4 / 10,
+            "{} are open",
+            open.len()
+        );
+        stage
+            .replica
+            .check_route("neighbour.test", "/", "web")
+            .await
     });
 }
 
