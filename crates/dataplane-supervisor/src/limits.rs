@@ -124,13 +124,24 @@ fn memory_limit() -> Option<u64> {
             let groups = Path::new(group).ancestors();
             groups.map(move |group| Path::new(root).join(group).join(file))
         })
-        .filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok())
+        .filter_map(|path| limit_in(&fs::read_to_string(path).ok()?))
         .min()
+}
+
+/// For no limit, version 2 of cgroups has `max`, and version 1 nearly the largest signed number.
+fn limit_in(text: &str) -> Option<u64> {
+    text.trim().parse().ok().filter(|bytes| *bytes < 1 << 62)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neither_version_of_cgroups_has_a_limit_by_default() {
+        let texts = ["max\n", "9223372036854771712\n", "268435456\n"];
+        assert_eq!(texts.map(limit_in), [None, None, Some(256 << 20)]);
+    }
 
     #[test]
     fn the_tightest_limit_decides() {
