@@ -8,6 +8,7 @@ use p521::{
 use ring::digest::{self, SHA256, SHA384, SHA512};
 use rustls::{
     Error, SignatureAlgorithm, SignatureScheme,
+    crypto::WebPkiSupportedAlgorithms,
     pki_types::{
         AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm,
         alg_id::{ECDSA_P256, ECDSA_P384, ECDSA_P521, ECDSA_SHA256, ECDSA_SHA384, ECDSA_SHA512},
@@ -18,18 +19,19 @@ use rustls::{
 const P521_SCHEME: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
 #[derive(Debug)]
-pub(super) struct Ecdsa {
+struct Ecdsa {
     curve: AlgorithmIdentifier,
     signature: AlgorithmIdentifier,
     hash: &'static digest::Algorithm,
     /// In TLS 1.2, a scheme names only the hash.
-    pub(super) scheme: SignatureScheme,
+    scheme: SignatureScheme,
 }
 
-pub(super) static FURTHER: [Ecdsa; 5] = [
-    Ecdsa::with_sha512(ECDSA_P256),
-    Ecdsa::with_sha512(ECDSA_P384),
+/// TLS 1.3 takes the first of each scheme.
+static FURTHER: [Ecdsa; 5] = [
     Ecdsa::with_sha512(ECDSA_P521),
+    Ecdsa::with_sha512(ECDSA_P384),
+    Ecdsa::with_sha512(ECDSA_P256),
     Ecdsa {
         curve: ECDSA_P521,
         signature: ECDSA_SHA384,
@@ -43,6 +45,27 @@ pub(super) static FURTHER: [Ecdsa; 5] = [
         scheme: SignatureScheme::ECDSA_NISTP256_SHA256,
     },
 ];
+
+/// These algorithms, and the further ones. The lists are never freed.
+pub(super) fn added_to(usual: WebPkiSupportedAlgorithms) -> WebPkiSupportedAlgorithms {
+    type List = &'static [&'static dyn SignatureVerificationAlgorithm];
+    let extend = |list: List, scheme: Option<SignatureScheme>| -> List {
+        let further = FURTHER
+            .iter()
+            .filter(|it| scheme.is_none_or(|scheme| it.scheme == scheme));
+        Vec::from_iter(list.iter().copied().chain(further.map(|it| it as _))).leak()
+    };
+    let schemes = usual
+        .mapping
+        .iter()
+        .copied()
+        .chain([(P521_SCHEME, List::default())]);
+    let mapping = schemes.map(|(scheme, list)| (scheme, extend(list, Some(scheme))));
+    WebPkiSupportedAlgorithms {
+        all: extend(usual.all, None),
+        mapping: Vec::from_iter(mapping).leak(),
+    }
+}
 
 impl Ecdsa {
     const fn with_sha512(curve: AlgorithmIdentifier) -> Self {

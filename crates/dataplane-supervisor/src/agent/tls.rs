@@ -23,7 +23,14 @@ use rustls::{
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
-use super::{CallError, curves::P521Key};
+use super::{
+    CallError,
+    curves::{self, P521Key},
+};
+
+/// The signatures that the agent can check.
+pub(super) static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
+    LazyLock::new(|| curves::added_to(provider().signature_verification_algorithms));
 
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` can name others.
 pub(crate) fn system_roots() -> Arc<RootCertStore> {
@@ -66,7 +73,6 @@ pub(crate) fn client(
     let verifier = Verifier {
         roots,
         alt_names: (backend.peer_check.clone().unwrap_or_default()).alt_names,
-        algorithms: provider().signature_verification_algorithms,
     };
     client_with(Arc::new(verifier), backend, is_http2)
 }
@@ -108,7 +114,6 @@ struct Verifier {
     roots: Option<Arc<RootCertStore>>,
     /// If there are any, they take the place of the name that was asked for.
     alt_names: Vec<AltName>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 fn has_alt_name(leaf: &[u8], wanted: &[AltName]) -> Option<bool> {
@@ -141,13 +146,13 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Some(roots) = &self.roots {
-            let (parsed, algorithms) = (ParsedCertificate::try_from(leaf)?, self.algorithms.all);
+            let parsed = ParsedCertificate::try_from(leaf)?;
             verify_server_cert_signed_by_trust_anchor(
                 &parsed,
                 roots,
                 intermediates,
                 now,
-                algorithms,
+                ALGORITHMS.all,
             )?;
             if self.alt_names.is_empty() {
                 verify_server_name(&parsed, name)?;
@@ -164,7 +169,7 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, leaf, signature, &self.algorithms)
+        verify_tls12_signature(message, leaf, signature, &ALGORITHMS)
     }
 
     fn verify_tls13_signature(
@@ -173,10 +178,10 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, leaf, signature, &self.algorithms)
+        verify_tls13_signature(message, leaf, signature, &ALGORITHMS)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        ALGORITHMS.supported_schemes()
     }
 }

@@ -10,7 +10,6 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor,
     },
-    crypto::WebPkiSupportedAlgorithms,
     pki_types::{
         CertificateDer, CertificateRevocationListDer, ServerName, SignatureVerificationAlgorithm,
         UnixTime, pem::PemObject,
@@ -23,13 +22,12 @@ use x509_parser::{
     prelude::{ASN1Time, X509Certificate, X509Version},
 };
 
-use crate::agent::{curves::FURTHER, tls};
+use crate::agent::tls::{self, ALGORITHMS};
 
 #[derive(Debug)]
 pub(super) struct AsHaproxy {
     /// With none, any certificate is taken.
     trust: Option<Trust>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 fn parse(der: &[u8]) -> Result<X509Certificate<'_>, CertificateError> {
@@ -43,20 +41,11 @@ fn key<'a>(certificate: &'a X509Certificate<'_>) -> &'a [u8] {
 
 impl AsHaproxy {
     pub(super) fn new(trust: Option<Trust>) -> Self {
-        let algorithms = tls::provider().signature_verification_algorithms;
-        Self { trust, algorithms }
-    }
-
-    fn all_algorithms(&self) -> Vec<&dyn SignatureVerificationAlgorithm> {
-        let further = FURTHER
-            .iter()
-            .map(|it| it as &dyn SignatureVerificationAlgorithm);
-        self.algorithms.all.iter().copied().chain(further).collect()
+        Self { trust }
     }
 
     /// Only an authority that has signed itself ends a chain. The others may be part of one.
     fn check_chain(
-        &self,
         leaf: &CertificateDer<'_>,
         listed: &[CertificateDer<'_>],
         intermediates: &[CertificateDer<'_>],
@@ -70,13 +59,13 @@ impl AsHaproxy {
                 _ => {}
             }
         }
-        let (leaf, algorithms) = (ParsedCertificate::try_from(leaf)?, self.all_algorithms());
-        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &between, now, &algorithms)
+        let leaf = ParsedCertificate::try_from(leaf)?;
+        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &between, now, ALGORITHMS.all)
     }
 
-    /// For a leaf that rustls does not read: whether it is listed, or signed by one that is.
+    /// Whether a leaf is listed itself or, if rustls does not read it, signed by one that is. Unlike
+    /// HAProxy, this does not ask that the root above that one be listed too.
     fn is_vouched_for(
-        &self,
         leaf: &X509Certificate<'_>,
         listed: &[X509Certificate<'_>],
         now: ASN1Time,
@@ -88,7 +77,7 @@ impl AsHaproxy {
             };
             leaf.issuer() == issuer.subject()
                 && may_sign(issuer, now)
-                && self.all_algorithms().iter().any(verifies)
+                && ALGORITHMS.all.iter().any(verifies)
         };
         let is_odd = leaf.version == X509Version::V1 || leaf.is_ca();
         let is_for_servers =
@@ -108,21 +97,14 @@ impl AsHaproxy {
     ) -> Result<HandshakeSignatureValid, Error> {
         if self.trust.is_some() {
             let leaf = parse(leaf)?;
-            let usual = self
-                .algorithms
-                .mapping
-                .iter()
-                .filter(|it| it.0 == signed.scheme);
-            let further = FURTHER.iter().filter(|it| it.scheme == signed.scheme);
-            (usual
+            let mapped = ALGORITHMS.mapping.iter().filter(|it| it.0 == signed.scheme);
+            mapped
                 .flat_map(|it| it.1)
-                .copied()
-                .chain(further.map(|it| it as _)))
-            .find_map(|it| {
-                it.verify_signature(key(&leaf), message, signed.signature())
-                    .ok()
-            })
-            .ok_or(CertificateError::BadSignature)?;
+                .find_map(|it| {
+                    it.verify_signature(key(&leaf), message, signed.signature())
+                        .ok()
+                })
+                .ok_or(CertificateError::BadSignature)?;
         }
         Ok(HandshakeSignatureValid::assertion())
     }
@@ -212,8 +194,8 @@ impl ServerCertVerifier for AsHaproxy {
         let chain = lineage(&parsed, listed.iter().chain(&sent));
         // Only rustls checks those, and only on alternative names.
         let is_free = (chain.iter()).all(|it| it.name_constraints().is_ok_and(|it| it.is_none()));
-        if !(is_free && self.is_vouched_for(&parsed, &listed, time(now)?)) {
-            self.check_chain(leaf, &ders, intermediates, now)?;
+        if !(is_free && Self::is_vouched_for(&parsed, &listed, time(now)?)) {
+            Self::check_chain(leaf, &ders, intermediates, now)?;
         }
         if let Some(lists) = &trust.revocations {
             check_revocations(lists.as_str(), &chain, time(now)?)?;
@@ -245,8 +227,7 @@ impl ServerCertVerifier for AsHaproxy {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        let mut schemes = self.algorithms.supported_schemes();
-        schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
+        let mut schemes = ALGORITHMS.supported_schemes();
         schemes.extend(self.trust.is_none().then_some(SignatureScheme::ED448));
         schemes
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use holdfast_testkit::{echo, namespace};
+use holdfast_testkit::{Certificate, Manifests, echo, namespace, tools};
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
@@ -74,4 +74,25 @@ async fn serve<F: Future<Output = Result<Reply>> + Send + 'static>(
     _ = builder
         .serve_connection(TokioIo::new(stream), service)
         .await;
+}
+
+/// A server with OpenSSL's TLS that answers 200 until it is dropped. `ca.pem` has the certificate's root.
+pub(crate) fn haproxy(
+    own: &Certificate,
+    bind_options: &str,
+) -> Result<(SocketAddr, impl Sized + use<>)> {
+    let (folder, address) = (Manifests::new()?, vacant());
+    folder.write_text("ca.pem", &own.root_pem)?;
+    folder.write_text("own.pem", &format!("{}{}", own.chain_pem, own.key_pem))?;
+    let server = format!(
+        "global\n maxconn 50\nfrontend f\n mode http\n timeout client 9s\n http-request return status 200\n \
+         bind {address} ssl crt own.pem {bind_options}\n"
+    );
+    folder.write_text("server.cfg", &server)?;
+    let server = tokio::process::Command::new(tools::haproxy())
+        .args(["-q", "-db", "-f", "server.cfg"])
+        .current_dir(folder.path())
+        .kill_on_drop(true)
+        .spawn()?;
+    Ok((address, (server, folder)))
 }

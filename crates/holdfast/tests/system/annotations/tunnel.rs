@@ -8,8 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use holdfast_testkit::certificate::provider;
 use holdfast_testkit::{
-    Certificate, Echo, LoadPlan, Manifests, Request, echo, eventually, isolated, namespace,
-    throughout, tools,
+    Certificate, Echo, LoadPlan, Request, echo, eventually, isolated, namespace, throughout,
 };
 use nix::sys::signal::Signal;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
@@ -198,7 +197,6 @@ fn it_takes_the_certificates_that_haproxy_takes_and_no_others() {
 #[test]
 fn it_checks_and_presents_keys_on_the_largest_curve() {
     play(async |stage| {
-        let (folder, address) = (Manifests::new()?, vacant());
         let own = openssl::issued(
             "inner.test",
             ["P-521"; 2],
@@ -209,18 +207,7 @@ fn it_checks_and_presents_keys_on_the_largest_curve() {
             ("tls.crt", &own.chain_pem),
             ("tls.key", &own.key_pem),
         ];
-        folder.write_text("ca.pem", &own.root_pem)?;
-        folder.write_text("own.pem", &format!("{}{}", own.chain_pem, own.key_pem))?;
-        let server = format!(
-            "global\n maxconn 50\nfrontend f\n mode http\n timeout client 9s\n http-request return status 200\n \
-             bind {address} ssl crt own.pem ca-file ca.pem verify required alpn h2\n"
-        );
-        folder.write_text("server.cfg", &server)?;
-        let mut haproxy = tokio::process::Command::new(tools::haproxy());
-        let haproxy = haproxy
-            .args(["-q", "-db", "-f", "server.cfg"])
-            .current_dir(folder.path());
-        let _server = haproxy.kill_on_drop(true).spawn()?;
+        let (address, _server) = mock::haproxy(&own, "ca-file ca.pem verify required alpn h2")?;
         let annotations = [
             "backend-protocol: GRPCS",
             "proxy-ssl-secret: default/own",

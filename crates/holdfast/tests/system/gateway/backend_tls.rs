@@ -1,13 +1,15 @@
 //! The checks of a backend's certificate that HAProxy cannot make by itself.
 
+use anyhow::ensure;
 use holdfast_testkit::certificate::server_config;
 use holdfast_testkit::gateway::{object, to};
-use holdfast_testkit::{Certificate, Echo, Manifests, Request, objects};
+use holdfast_testkit::{Certificate, Echo, Manifests, Request, eventually, objects};
 use serde_json::{Value, json};
 
 use super::{edge, open, rule};
-use crate::annotations::mock::vacant;
-use crate::annotations::stage::{data, play_with};
+use crate::annotations::mock::{self, vacant};
+use crate::annotations::stage::{data, play, play_with};
+use crate::openssl;
 
 #[test]
 fn alternative_names_intermediates_and_the_system_s_authorities_are_checked() {
@@ -80,4 +82,35 @@ fn alternative_names_intermediates_and_the_system_s_authorities_are_checked() {
             Ok(())
         },
     );
+}
+
+#[test]
+fn alternative_names_are_checked_on_the_largest_curve() {
+    play(async |stage| {
+        let extensions = "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:db.test";
+        let own = openssl::issued("db.test", ["P-521"; 2], extensions)?;
+        let (address, _server) = mock::haproxy(&own, "")?;
+        let policy = json!({
+            "targetRefs": [{"group": "", "kind": "Service", "name": "db"}],
+            "validation": {
+                "hostname": "sni.test",
+                "subjectAltNames": [{"type": "Hostname", "hostname": "db.test"}],
+                "caCertificateRefs": [{"kind": "ConfigMap", "name": "root"}],
+            },
+        });
+        let mut all = vec![
+            edge(),
+            data("ConfigMap", "root", &[("ca.crt", &own.root_pem)]),
+            object("BackendTLSPolicy", "db", policy),
+            rule("db", json!({"backendRefs": to("db")})),
+        ];
+        all.extend(objects::backend("db", &[address]));
+        let target = open(stage, all).await?;
+        eventually("the backend answers", async || {
+            let answer = target.get("db.test", "/").await?;
+            ensure!(answer.status == 200, "{answer:?}");
+            Ok(())
+        })
+        .await
+    });
 }
