@@ -43,7 +43,7 @@ pub struct State {
 /// Why HAProxy was reloaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReloadReason {
-    /// A setting or a listening port changed, or on HAProxy older than 3.4, what is trusted.
+    /// A setting or a listening port changed.
     Skeleton,
     /// HAProxy older than 3.4 met a new backend.
     NewBackend,

@@ -169,7 +169,7 @@ const POOLED: Level = Level::Ignored("connections are pooled by themselves");
 const NO_FASTCGI: Level = Level::Unsupported("FastCGI is not spoken");
 const WHOLE_SET: Level = Level::Unsupported("the hash is over all endpoints");
 const FIXED_TLS: Level =
-    Level::Unsupported("clients get the suites of --tls-ciphers, and backends OpenSSL's own");
+    Level::Unsupported("clients get the suites of --tls-ciphers, and those for backends are fixed");
 const AS_DATA: &str = "it is read as data, with the differences in docs/snippets.md";
 const ANY_DEPTH: &str = "a chain of any depth is accepted";
 
