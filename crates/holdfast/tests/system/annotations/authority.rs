@@ -9,25 +9,25 @@ use rcgen::{
 
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
+fn authority_named(name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
+}
+
 impl Authority {
     pub(crate) fn new(name: &str) -> Result<Self> {
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Ok(Self(CertifiedIssuer::self_signed(
-            params,
+            authority_named(name),
             KeyPair::generate()?,
         )?))
     }
 
     /// An intermediate authority.
     pub(crate) fn delegate(&self, name: &str, serial: u64) -> Result<Self> {
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, name);
-        (params.is_ca, params.serial_number) = (
-            IsCa::Ca(BasicConstraints::Unconstrained),
-            Some(serial.into()),
-        );
+        let mut params = authority_named(name);
+        params.serial_number = Some(serial.into());
         Ok(Self(CertifiedIssuer::signed_by(
             params,
             KeyPair::generate()?,

@@ -73,10 +73,12 @@ fn a_session_resumes_on_another_replica_but_not_for_another_host() {
                 "{version} crosses hosts"
             );
             connect(&replicas[0], &folder, "open.test", &save).await?;
-            ensure!(
-                !resumes(&replicas[0], &folder, "beside.test", version).await?,
-                "{version} crosses the hosts of one certificate"
-            );
+            for replica in &replicas {
+                ensure!(
+                    !resumes(replica, &folder, "beside.test", version).await?,
+                    "{version} crosses the hosts of one certificate"
+                );
+            }
             let text = connect(
                 &replicas[1],
                 &folder,
