@@ -347,9 +347,7 @@ impl Proxy {
             self.ejections.clone(),
         )
         .await;
-        let pauses_handshakes = loaded.0.pauses_handshakes();
-        let mut master = self.settle(started, loaded)?;
-        master.pauses_handshakes = pauses_handshakes;
+        let master = self.settle(started, loaded)?;
         tracing::info!(
             pid = master.pid(),
             version = self.binary.version,
@@ -381,17 +379,15 @@ impl Proxy {
     ) -> Result<(), ApplyError> {
         let files = self.files(skeleton, desired);
         self.folder.install(&files).map_err(LoadError::Files)?;
+        let pauses_handshakes = self.pauses_handshakes();
         let reloaded = match &mut self.master {
-            Some(master) => master.reload().await,
+            Some(master) => master.reload(pauses_handshakes).await,
             None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
         };
         if matches!(reloaded, Err(LoadError::Unreachable(_))) {
             self.in_doubt = true;
         }
         self.settle(reloaded, (skeleton.clone(), desired.clone()))?;
-        if let Some(master) = &mut self.master {
-            master.pauses_handshakes = skeleton.pauses_handshakes();
-        }
         self.keep_ports().await;
         tracing::info!(reason = reason.as_str(), "reloaded HAProxy");
         (self.state).send_modify(|state| *state.reloads.entry(reason).or_default() += 1);
@@ -436,6 +432,11 @@ impl Proxy {
     /// The skeleton that HAProxy last accepted.
     pub(crate) fn skeleton(&self) -> Option<&Skeleton> {
         self.loaded.as_ref().map(|(skeleton, _)| skeleton)
+    }
+
+    /// Whether the worker has the rule that holds off QUIC handshakes.
+    pub(crate) fn pauses_handshakes(&self) -> bool {
+        self.skeleton().is_some_and(Skeleton::pauses_handshakes)
     }
 
     /// Deletes some retired resources that nothing uses any more. True if more are due.

@@ -4,16 +4,17 @@
 //! yet always leaves something for the next.
 
 use crate::{
-    contract::{reason, var::SHED},
-    folder::PROGRAMS,
+    contract::{
+        key::{HTTP2_KEY, has_mark},
+        reason,
+        var::SHED,
+    },
     render::reasons::refuse,
 };
 
 const RATIO: u32 = 15;
 /// The stick table that counts the requests of busy backends.
 pub(crate) const TABLE: &str = "holdfast.requests";
-/// Follows a backend's name in the key of `programs` that says that it speaks HTTP/2.
-pub(crate) const HTTP2_KEY: &str = "?http2";
 pub(crate) const STICK_TABLE: &str = "stick-table type integer size 8 expire 1m store conn_cur";
 
 /// What a replica has room for.
@@ -87,8 +88,6 @@ impl Capacity {
 }
 
 fn count_http2_again(key: u8, condition: &str) -> String {
-    format!(
-        "track-sc1 int({key}) table {TABLE} if {condition} \
-         {{ be_name,concat({HTTP2_KEY}),map_beg({PROGRAMS}) -m str {HTTP2_KEY} }}"
-    )
+    let is_http2 = has_mark(HTTP2_KEY);
+    format!("track-sc1 int({key}) table {TABLE} if {condition} {is_http2}")
 }

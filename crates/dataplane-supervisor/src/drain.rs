@@ -15,8 +15,14 @@ use crate::{
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Closes the ports, waits up to `limit` for open requests, then ends HAProxy.
-pub(crate) async fn drain(master: Master, own: [Port; 3], ports: &BTreeSet<u16>, limit: Duration) {
-    master.soft_stop().await;
+pub(crate) async fn drain(
+    master: Master,
+    pauses_handshakes: bool,
+    own: [Port; 3],
+    ports: &BTreeSet<u16>,
+    limit: Duration,
+) {
+    master.soft_stop(pauses_handshakes).await;
     own.into_iter().for_each(Port::stop_listening);
     let finished = async {
         let mut busy_at = Instant::now();

@@ -278,7 +278,8 @@ impl Supervisor {
         let limit = settings.borrow().drain_timeout;
         drop(std::mem::take(&mut reconciler.proxy.handover));
         if let Some(master) = reconciler.proxy.master.take() {
-            drain(master, self.ports, &ports, limit).await;
+            let pauses_handshakes = reconciler.proxy.pauses_handshakes();
+            drain(master, pauses_handshakes, self.ports, &ports, limit).await;
         }
         // Closing the state's channel ends the store's task, after its last write.
         drop(reconciler);

@@ -6,8 +6,25 @@ use std::fmt::Display;
 
 use holdfast_common::{model::SiteId, value::HostMatch};
 
+use crate::folder::PROGRAMS;
+
 /// Ends a path, and so makes a key of `routes` an exact match. No path holds one.
 pub(crate) const END: &str = "?";
+
+/// Follows a backend's name in the key of `programs` that says that it speaks HTTP/2.
+pub(crate) const HTTP2_KEY: &str = "?http2";
+/// The same for one that is sent no request twice.
+pub(crate) const ONCE_KEY: &str = "?once";
+
+/// The sample that gives the entry of `programs` whose key is the backend's name and then `suffix`.
+pub(crate) fn of_backend(suffix: &str) -> String {
+    format!("be_name,concat({suffix}),map_beg({PROGRAMS})")
+}
+
+/// The test for such an entry that has its suffix as its value.
+pub(crate) fn has_mark(suffix: &str) -> String {
+    format!("{{ {} -m str {suffix} }}", of_backend(suffix))
+}
 
 /// In `sites`, a host of a table. The empty host stands for any.
 pub(crate) fn host(host: impl Display, table: impl Display) -> String {

@@ -48,8 +48,6 @@ pub(crate) struct Master {
     socket: Socket,
     admin: Socket,
     is_crowded: bool,
-    /// Whether the worker has the rule that holds off QUIC handshakes.
-    pub(crate) pauses_handshakes: bool,
     pub(crate) worker: Option<u32>,
     /// Workers that a reload replaced, and since when.
     pub(crate) old_workers: BTreeMap<u32, Instant>,
@@ -110,7 +108,6 @@ impl Master {
             socket: Socket::new(folder, MASTER_SOCKET),
             admin: Socket::new(folder, ADMIN_SOCKET),
             is_crowded: false,
-            pauses_handshakes: false,
             worker: None,
             old_workers: BTreeMap::new(),
         };
@@ -122,7 +119,7 @@ impl Master {
     }
 
     /// Starts a worker on the installed files. The old one finishes its connections.
-    pub(crate) async fn reload(&mut self) -> Result<(), LoadError> {
+    pub(crate) async fn reload(&mut self, pauses_handshakes: bool) -> Result<(), LoadError> {
         // The master ignores a reload while it is still settling from the last.
         let settled = async {
             while self.workers().await.is_err() {
@@ -140,7 +137,7 @@ impl Master {
                 false => Err(rejected(&reply)),
             }
         };
-        match self.pauses_handshakes {
+        match pauses_handshakes {
             true => handshakes::paused_for(&self.admin, reload).await?,
             false => reload.await?,
         }
@@ -181,8 +178,8 @@ impl Master {
     }
 
     /// Has all workers stop listening, and end once their connections have.
-    pub(crate) async fn soft_stop(&self) {
-        if self.pauses_handshakes {
+    pub(crate) async fn soft_stop(&self, pauses_handshakes: bool) {
+        if pauses_handshakes {
             handshakes::pause(&self.admin).await;
         }
         self.signal(Signal::SIGUSR1);

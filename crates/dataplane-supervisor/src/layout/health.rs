@@ -10,7 +10,11 @@ use holdfast_common::{
     value::Name,
 };
 
-use crate::{contract::tunnel::Target, folder::PROGRAMS, haproxy::Release, resource::Resource};
+use crate::{
+    contract::{key, tunnel::Target},
+    haproxy::Release,
+    resource::Resource,
+};
 
 /// Follows a backend's name in the key of `programs` that holds the path of its check.
 const PATH_KEY: &str = "?check";
@@ -136,7 +140,7 @@ impl Kind {
         match self {
             Self::Http => vec![
                 format!("{keyword} httpchk"),
-                format!("http-check set-var(check.path) be_name,concat({PATH_KEY}),map_beg({PROGRAMS})"),
+                format!("http-check set-var(check.path) {}", key::of_backend(PATH_KEY)),
                 "http-check connect default".to_owned(),
                 r#"http-check set-var(check.host) 'srv_name,regsub(":[^:]*$",""),regsub("^(.*:.*)$","[\1]")'"#.to_owned(),
                 "http-check send meth GET uri-lf %[var(check.path)] ver HTTP/1.1 hdr host %[var(check.host,localhost)]"

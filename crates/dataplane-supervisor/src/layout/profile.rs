@@ -6,12 +6,12 @@
 use holdfast_common::model::{Backend, BackendProtocol, Balance, Retry};
 
 use crate::{
-    bulkhead::{Capacity, HTTP2_KEY},
+    bulkhead::Capacity,
     contract::{
         ENDPOINT_COOKIE, Field, UpstreamValue,
+        key::{HTTP2_KEY, ONCE_KEY, has_mark},
         var::{HASH, POOL, UNREPEATABLE, UPSTREAM},
     },
-    folder::PROGRAMS,
     haproxy::Release,
     resource::Resource,
 };
@@ -22,8 +22,6 @@ const BALANCES: [Balance; 4] = [
     Balance::Hash,
     Balance::Cookie,
 ];
-/// Follows a backend's name in the key of `programs` that says that it is sent no request twice.
-const ONCE_KEY: &str = "?once";
 /// HAProxy keeps a test once if it has a name, which counts with hundreds of sections.
 const TESTS: [&str; 4] = [
     "acl is_read method GET HEAD",
@@ -151,8 +149,8 @@ fn lines(balance: Balance, retry: &Retry, release: Release, capacity: Capacity) 
         format!("http-request allow if is_read !{{ var({UPSTREAM}) -m found }} !is_first !is_busy"),
         format!(
             "http-request disable-l7-retry if {{ method POST PATCH LOCK }} !{{ var({UPSTREAM}),{} -m str 1 }} \
-             || !is_read {{ be_name,concat({ONCE_KEY}),map_beg({PROGRAMS}) -m str {ONCE_KEY} }}",
-            UpstreamValue::replay()
+             || !is_read {}",
+            UpstreamValue::replay(), has_mark(ONCE_KEY)
         ),
         // HAProxy can send again only what it has whole, which a body need not be.
         format!("http-request set-var-fmt({UNREPEATABLE}) %rt if !is_read || is_first has_body"),

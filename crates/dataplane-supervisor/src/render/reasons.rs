@@ -2,11 +2,12 @@
 
 use crate::{
     contract::{
+        key,
         reason::{self, EMPTY_KEY, HEADER, Reason},
         tunnel::Alert,
         var::REASON,
     },
-    folder::{PROGRAMS, REASONS},
+    folder::REASONS,
 };
 
 pub(super) const IS_ERROR: &str = "{ status ge 400 }";
@@ -38,7 +39,7 @@ pub(super) fn finding() -> Vec<String> {
         ),
         format!("del-header {HEADER} if {IS_ERROR}"),
         set(
-            &format!("be_name,concat({EMPTY_KEY}),map_beg({PROGRAMS}),map_str({REASONS})"),
+            &format!("{},map_str({REASONS})", key::of_backend(EMPTY_KEY)),
             &format!("{unconnected} {serverless}"),
         ),
         is(

@@ -28,6 +28,8 @@ use crate::agent::tls::{self, ALGORITHMS};
 pub(super) struct AsHaproxy {
     /// With none, any certificate is taken.
     trust: Option<Trust>,
+    /// Its authorities, decoded once for all handshakes.
+    authorities: Vec<CertificateDer<'static>>,
 }
 
 fn parse(der: &[u8]) -> Result<X509Certificate<'_>, CertificateError> {
@@ -41,18 +43,23 @@ fn key<'a>(certificate: &'a X509Certificate<'_>) -> &'a [u8] {
 
 impl AsHaproxy {
     pub(super) fn new(trust: Option<Trust>) -> Self {
-        Self { trust }
+        let authorities = Vec::from_iter(
+            trust
+                .iter()
+                .flat_map(|it| tls::certificates(&it.authorities)),
+        );
+        Self { trust, authorities }
     }
 
     /// Only an authority that has signed itself ends a chain. The others may be part of one.
     fn check_chain(
+        &self,
         leaf: &CertificateDer<'_>,
-        listed: &[CertificateDer<'_>],
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
         let (mut roots, mut between) = (RootCertStore::empty(), intermediates.to_vec());
-        for der in listed {
+        for der in &self.authorities {
             match parse(der)? {
                 it if it.issuer() != it.subject() => between.push(der.clone()),
                 it if may_sign(&it, time(now)?) => _ = roots.add(der.clone()),
@@ -184,8 +191,8 @@ impl ServerCertVerifier for AsHaproxy {
         let Some(trust) = &self.trust else {
             return Ok(ServerCertVerified::assertion());
         };
-        let ders = Vec::from_iter(tls::certificates(&trust.authorities));
-        let listed = ders
+        let listed = self
+            .authorities
             .iter()
             .map(|it| parse(it))
             .collect::<Result<Vec<_>, _>>()?;
@@ -195,7 +202,7 @@ impl ServerCertVerifier for AsHaproxy {
         // Only rustls checks those, and only on alternative names.
         let is_free = (chain.iter()).all(|it| it.name_constraints().is_ok_and(|it| it.is_none()));
         if !(is_free && Self::is_vouched_for(&parsed, &listed, time(now)?)) {
-            Self::check_chain(leaf, &ders, intermediates, now)?;
+            self.check_chain(leaf, intermediates, now)?;
         }
         if let Some(lists) = &trust.revocations {
             check_revocations(lists.as_str(), &chain, time(now)?)?;

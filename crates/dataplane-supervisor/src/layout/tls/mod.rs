@@ -53,6 +53,12 @@ struct Members {
     are_sharing: bool,
 }
 
+impl Members {
+    fn exact_hosts(&self) -> impl Iterator<Item = &HostMatch> {
+        (self.hosts.iter()).filter(|it| matches!(it, HostMatch::Exact(_)))
+    }
+}
+
 pub(super) struct Bindings {
     fallback: Text,
     /// The tables that have a TLS listener.
@@ -165,13 +171,7 @@ impl Bindings {
     /// Marks the lines of the hosts that a wildcard or the default serves, if they can have any.
     fn touch_heirs_of(&mut self, id: &SiteId) {
         // A group with too many hosts of its own has none, and is dear to lower again.
-        let is_full = |it: &Members| {
-            let mut own = it
-                .hosts
-                .iter()
-                .filter(|it| matches!(it, HostMatch::Exact(_)));
-            own.nth(self.most_apart).is_some()
-        };
+        let is_full = |it: &Members| it.exact_hosts().nth(self.most_apart).is_some();
         let group = (self.group_of.get(id)).filter(|it| !self.groups.get(it).is_some_and(is_full));
         self.changed
             .extend(group.into_iter().flat_map(Group::with_twin));
@@ -243,11 +243,8 @@ impl Bindings {
             return;
         };
         let heirs = self.heirs_of(group, &members.hosts);
-        let own = members
-            .hosts
-            .iter()
-            .filter(|it| matches!(it, HostMatch::Exact(_)));
-        let are_sharing = own.count() + heirs[0].len() + heirs[1].len() > self.most_apart;
+        let own = members.exact_hosts().count();
+        let are_sharing = own + heirs[0].len() + heirs[1].len() > self.most_apart;
         if are_sharing && !members.are_sharing {
             tracing::info!(
                 certificate = group.certificate.as_ref().map(Name::as_str),
